@@ -1,0 +1,33 @@
+PYTHON ?= python3
+NYU ?= ../shared/data/nyu-v2
+BIN := .venv/bin
+# Training is a fifth quicker when freed memory and prepared convolutions are kept for reuse.
+TRAIN := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=4000000000 \
+	ONEDNN_PRIMITIVE_CACHE_CAPACITY=20000 LRU_CACHE_CAPACITY=20000 OMP_NUM_THREADS=1 \
+	$(BIN)/torchrun --nproc-per-node 2 -m spikedepth train $(NYU)/train --protocol nyu
+
+.PHONY: demo test benchmark weights
+
+demo: .venv/installed
+	$(BIN)/spikedepth demo
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q
+
+benchmark: .venv/installed
+	$(BIN)/python benchmarks/speed.py
+
+weights: .venv/installed
+	$(BIN)/spikedepth simulate --layout stills --count 4000 -o runs/scenes
+	$(TRAIN) --recipe base --extra runs/scenes -o runs/base
+	$(TRAIN) --recipe tiny --extra runs/scenes -o runs/tiny
+	$(TRAIN) --recipe nrf -o runs/nrf
+	for name in base tiny nrf; do cp runs/$$name/model.safetensors src/spikedepth/weights/$$name.safetensors; done
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@

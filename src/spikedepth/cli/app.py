@@ -1,0 +1,39 @@
+"""The `spikedepth` command."""
+
+import sys
+import warnings
+
+import typer
+
+from spikedepth.cli import demo, evaluate, export, info, predict, reconstruct, simulate, train
+from spikedepth.cli.terminal import err, report_error
+from spikedepth.errors import SpikeDepthError, SpikeDepthWarning
+
+app = typer.Typer(
+    help="Depth in metres from a spiking camera's recording or a photograph.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for verb in (
+    predict.predict,
+    evaluate.evaluate,
+    train.train,
+    export.export,
+    simulate.simulate,
+    reconstruct.reconstruct,
+    info.info,
+    demo.demo,
+):
+    app.command()(verb)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", SpikeDepthWarning)
+        warnings.showwarning = lambda message, *_, **__: err.print(f"Warning: {message}", style="yellow")
+        try:
+            app(arguments, prog_name="spikedepth")
+        except (SpikeDepthError, OSError) as error:
+            report_error(error)
+            sys.exit(1)

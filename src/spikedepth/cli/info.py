@@ -1,0 +1,76 @@
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument
+
+from spikedepth.cli import options
+from spikedepth.cli.terminal import out
+
+_SAMPLED_FRAMES = 512
+
+
+def _recording_facts(path: Path, layout: dict[str, Any]) -> dict[str, Any]:
+    from spikedepth.spikes.recording import open_recording
+
+    recording = open_recording(path, **layout)
+    sampled = recording.middle(_SAMPLED_FRAMES)
+    return {
+        "format": recording.description,
+        "frames": len(recording),
+        "height": recording.size[0],
+        "width": recording.size[1],
+        "rate_hz": recording.rate_hz,
+        "rate_assumed": recording.rate_assumed,
+        "duration_s": len(recording) / recording.rate_hz,
+        "spikes_per_frame": round(sampled.mean_rate(), 4),
+    } | ({"note": "It holds no picture: every pixel is the same."} if sampled.is_blank() else {})
+
+
+def _model_facts(model: str) -> dict[str, Any]:
+    from spikedepth.networks.card import AUTHORS_SUFFIXES, Card, find_checkpoint, read_card
+
+    path = find_checkpoint(model)
+    if path.suffix in AUTHORS_SUFFIXES:
+        from spikedepth.networks.published import load_published
+
+        card = Card(settings=load_published(path).settings)
+    else:
+        card = read_card(path)
+    takes = [kind for kind in ("spikes", "images") if getattr(card.settings, f"takes_{kind}")]
+    about = {"file": str(path), "megabytes": round(path.stat().st_size / 1e6, 1), "takes": " and ".join(takes)}
+    return about | {"uses_focal_length": card.settings.uses_focal} | card.model_dump()
+
+
+def _print(facts: dict[str, Any], indent: str = "") -> None:
+    for name, value in facts.items():
+        if isinstance(value, dict):
+            out.print(f"{indent}{name}:")
+            _print(value, indent + "  ")
+        else:
+            out.print(f"{indent}{name}: {value:g}" if isinstance(value, float) else f"{indent}{name}: {value}")
+
+
+def info(
+    context: typer.Context,
+    subject: Annotated[str, Argument(metavar="RECORDING|MODEL")] = "base",
+    as_json: options.Json = False,
+    rate: options.Rate = None,
+    size: options.FrameSize = None,
+    stored_width: options.StoredWidth = None,
+    flip: options.Flip = None,
+    key: options.Key = None,
+    time_axis: options.TimeAxis = None,
+) -> None:
+    """Describe a recording or a model."""
+    from spikedepth.spikes.recording import RECORDING_SUFFIXES
+
+    is_recording = Path(subject).suffix.lower() in RECORDING_SUFFIXES
+    facts = (
+        _recording_facts(Path(subject), options.recording_options(context)) if is_recording else _model_facts(subject)
+    )
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        _print(facts)

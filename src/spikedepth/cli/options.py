@@ -1,0 +1,88 @@
+"""Options that several verbs share. Nothing heavy is imported, so that --help is quick."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+if TYPE_CHECKING:
+    from spikedepth.formats.calibration import Lens
+
+_CAMERA, _FILE, _RUNNING = "Camera", "Recording layout", "Running"
+MODEL_HELP = "base, tiny, nrf, a checkpoint, a training folder, a hub id or the Spike-T authors' .pth.tar."
+
+Model = Annotated[str, Option("--model", "-m", help=MODEL_HELP)]
+Backbone = Annotated[
+    Path | None,
+    Option(help="A folder with DINOv2's model.safetensors, in place of the download.", rich_help_panel=_RUNNING),
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.", rich_help_panel=_RUNNING)]
+Precision = Annotated[
+    Literal["auto", "float32"], Option(help="float32 turns 16-bit arithmetic off.", rich_help_panel=_RUNNING)
+]
+
+Focal = Annotated[float | None, Option(metavar="PX", help="Focal length in pixels.", rich_help_panel=_CAMERA)]
+Fov = Annotated[float | None, Option(metavar="DEG", help="Horizontal field of view.", rich_help_panel=_CAMERA)]
+FocalMm = Annotated[
+    float | None, Option(metavar="MM", help="Focal length, with --pixel-pitch.", rich_help_panel=_CAMERA)
+]
+PixelPitch = Annotated[float | None, Option(metavar="UM", help="Pixel size in micrometres.", rich_help_panel=_CAMERA)]
+Calibration = Annotated[
+    Path | None, Option(metavar="FILE", help="An OpenCV or ROS calibration.", rich_help_panel=_CAMERA)
+]
+Rate = Annotated[
+    float | None, Option(metavar="HZ", help="Spike frames a second.", show_default="20000", rich_help_panel=_CAMERA)
+]
+
+FrameSize = Annotated[
+    str | None, Option("--size", metavar="HxW", help="Frame size.", show_default="250x400", rich_help_panel=_FILE)
+]
+StoredWidth = Annotated[
+    int | None, Option(min=1, help="Bits per stored row of a .dat, such as 416.", rich_help_panel=_FILE)
+]
+Flip = Annotated[
+    bool | None, Option(help="Whether a .dat stores the bottom row first.", show_default="flip", rich_help_panel=_FILE)
+]
+Key = Annotated[str | None, Option(help="The array to read from an .npz or .h5.", rich_help_panel=_FILE)]
+TimeAxis = Annotated[
+    Literal["first", "last"] | None, Option(help="Which axis of an array is time.", rich_help_panel=_FILE)
+]
+
+Protocol = Annotated[
+    str | None, Option(help="nyu, kitti, make3d, make3d-c2 or dense: crop, depth range, scale and lens.")
+]
+DepthScale = Annotated[
+    float | None, Option(metavar="UNITS_PER_METRE", help="For integer depth files that record no scale.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    from spikedepth.spikes.packing import MAX_SIDE
+
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+)[xX](\d+)", text)
+    if not match or not all(0 < int(side) <= MAX_SIDE for side in match.groups()):
+        raise typer.BadParameter(
+            f"{text!r} is not HEIGHTxWIDTH with sides up to {MAX_SIDE}, such as 250x400.", param_hint="--size"
+        )
+    return int(match[1]), int(match[2])
+
+
+def lens(context: typer.Context) -> "Lens":
+    """The camera options of the verb that is running."""
+    from spikedepth.formats.calibration import Lens
+
+    given = context.params
+    calibration = Path(given["calibration"]) if given["calibration"] else None
+    return Lens(given["focal"], given["fov"], given["focal_mm"], given["pixel_pitch"], calibration)
+
+
+def recording_options(context: typer.Context) -> dict[str, Any]:
+    """The layout options of the verb that is running, as arguments for `open_recording`."""
+    given = context.params
+    named = {name: given[name] for name in ("stored_width", "flip", "key", "time_axis")}
+    return named | {"size": parse_size(given["size"]), "rate_hz": given["rate"]}

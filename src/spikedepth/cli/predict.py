@@ -1,0 +1,124 @@
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from spikedepth.cli import options
+from spikedepth.cli.terminal import out, process_share, progress_bar, report_error
+
+_WRITING, _FRAMES = "What to write", "Frames"
+
+
+def _summary(meta: dict[str, Any]) -> str:
+    notes = [f"{meta['frames']} depth map{'s' * (meta['frames'] != 1)}"]
+    if known := meta["known_distance"]:
+        notes.append(
+            f"scaled by {known['factor']:.3f} so that pixel ({known['x']}, {known['y']}) is at {known['metres']:g} m"
+        )
+    elif not meta["model_uses_focal"]:
+        notes.append("metres hold only for the camera that this model was trained on")
+    elif meta["focal_assumed"]:
+        notes.append(
+            f"{meta['fov_deg']:.0f} degree field of view assumed (give --focal or --fov: metres scale with it)"
+        )
+    else:
+        notes.append(f"focal length {meta['focal_px']:.1f} px ({meta['focal_source']})")
+    if meta.get("rate_assumed"):
+        notes.append(f"{meta['rate_hz']:g} Hz assumed")
+    if meta["frames_without_picture"]:
+        notes.append(f"{meta['frames_without_picture']} with no picture, saved as NaN")
+    return "; ".join(notes)
+
+
+def predict(
+    context: typer.Context,
+    inputs: Annotated[
+        list[Path], Argument(help="Recordings, images, videos or folders; - reads .dat bytes from a pipe.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets a folder for each input.")],
+    model: options.Model = "base",
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier results.")] = False,
+    focal: options.Focal = None,
+    fov: options.Fov = None,
+    focal_mm: options.FocalMm = None,
+    pixel_pitch: options.PixelPitch = None,
+    calibration: options.Calibration = None,
+    known_distance: Annotated[
+        tuple[int, int, float] | None,
+        Option(
+            metavar="X Y METRES",
+            help="Scale the run so that this pixel of the first frame has this depth.",
+            rich_help_panel="Camera",
+        ),
+    ] = None,
+    rate: options.Rate = None,
+    file_format: Annotated[
+        Literal["npy", "png", "tiff", "h5"], Option("--format", help="How depth is stored.", rich_help_panel=_WRITING)
+    ] = "npy",
+    cloud: Annotated[bool, Option("--cloud", help="Also write PLY point clouds.", rich_help_panel=_WRITING)] = False,
+    interval: Annotated[
+        bool, Option("--interval", help="Also write the 90% interval, and show its width.", rich_help_panel=_WRITING)
+    ] = False,
+    preview: Annotated[bool, Option(help="Write the scene beside its depth.", rich_help_panel=_WRITING)] = True,
+    colour_range: Annotated[
+        tuple[float, float] | None,
+        Option("--range", metavar="NEAR FAR", help="The preview's scale in metres.", rich_help_panel=_WRITING),
+    ] = None,
+    fps: Annotated[
+        float, Option(min=0.01, max=1000, help="The preview's playback rate.", rich_help_panel=_WRITING)
+    ] = 30,
+    smooth: Annotated[
+        float, Option(min=0, max=0.99, help="Smooth over time; 0.8 is a good start.", rich_help_panel=_WRITING)
+    ] = 0,
+    start: Annotated[int, Option(help="The first input frame.", rich_help_panel=_FRAMES)] = 0,
+    stop: Annotated[int | None, Option(help="The input frame to stop before.", rich_help_panel=_FRAMES)] = None,
+    window: Annotated[
+        int | None, Option(min=1, help="Spike frames per depth map.", show_default="128", rich_help_panel=_FRAMES)
+    ] = None,
+    stride: Annotated[
+        int | None,
+        Option(min=1, help="Input frames between depth maps.", show_default="the window", rich_help_panel=_FRAMES),
+    ] = None,
+    size: options.FrameSize = None,
+    stored_width: options.StoredWidth = None,
+    flip: options.Flip = None,
+    key: options.Key = None,
+    time_axis: options.TimeAxis = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    backbone: options.Backbone = None,
+) -> None:
+    """Turn recordings, images and videos into depth in metres."""
+    from spikedepth.formats.preview import ColourScale
+    from spikedepth.inference.adjustments import KnownDistance
+    from spikedepth.inference.loading import load_model
+    from spikedepth.jobs.naming import find_inputs, output_names
+    from spikedepth.jobs.prediction import Outputs, Prediction
+    from spikedepth.jobs.sources import Selection
+
+    selection = Selection(options.lens(context), options.recording_options(context), window, stride, start, stop)
+    colours, known = (colour_range and ColourScale(*colour_range), known_distance and KnownDistance(*known_distance))
+    outputs = Outputs(file_format, interval, cloud, preview, fps, colours, smooth, known)
+    paths, (rank, processes) = find_inputs(inputs), process_share()
+    jobs = [(path, output / name) for path, name in zip(paths, output_names(paths), strict=True)][rank::processes]
+    loaded, failed = load_model(model, device=device, precision=precision, backbone=backbone), False
+    with progress_bar() as bar:
+        files, frames = (
+            bar.add_task("inputs", total=len(jobs), visible=len(jobs) > 1),
+            bar.add_task("preparing", total=None),
+        )
+
+        def show(path: Path, done: int, count: int | None) -> None:
+            bar.update(frames, description=path.name, completed=done, total=count)
+
+        for outcome in Prediction(loaded, selection, outputs, overwrite, show).run(jobs):
+            bar.advance(files)
+            if outcome.error:
+                report_error(outcome.error, outcome.path)
+            else:
+                out.print(f"{outcome.folder}: {_summary(outcome.meta) if outcome.meta else 'already finished'}")
+            failed |= bool(
+                outcome.error or (outcome.meta and outcome.meta["frames"] == outcome.meta["frames_without_picture"])
+            )
+    raise typer.Exit(int(failed))

@@ -1,0 +1,113 @@
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from spikedepth.cli import options
+from spikedepth.cli.terminal import out, tracked
+
+_WORLD, _PICTURE = "From a generated world", "From an image or video"
+Triple = tuple[float, float, float]
+
+
+def simulate(
+    context: typer.Context,
+    output: Annotated[Path, Option("--output", "-o", help="A .dat file, or a folder for --layout dense or stills.")],
+    source: Annotated[Path | None, Argument(help="An image or video. Without one, a world is generated.")] = None,
+    frames: Annotated[
+        int | None,
+        Option(
+            min=1,
+            help="Spike frames: in all for an image or a world, and per frame of a video.",
+            show_default="128; 7680 for a world",
+        ),
+    ] = None,
+    light: Annotated[float, Option(help="Mean spikes per pixel per frame; 0.03 is dim.")] = 0.2,
+    noise: Annotated[bool, Option(help="Sensor noise.")] = True,
+    hot_pixels: Annotated[
+        float | None, Option(min=0, max=1, help="The share of pixels that are hot.", show_default="0.0002")
+    ] = None,
+    size: Annotated[str | None, Option(metavar="HxW", help="The sensor's size.", show_default="250x400")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing .dat.")] = False,
+    motion: Annotated[
+        float,
+        Option(min=0, metavar="PX", help="Shift per 128 frames, in a random direction.", rich_help_panel=_PICTURE),
+    ] = 0,
+    depth: Annotated[
+        Path | None, Option(help="The image's depth map, for --travel and --turn.", rich_help_panel=_PICTURE)
+    ] = None,
+    depth_scale: options.DepthScale = None,
+    travel: Annotated[
+        Triple, Option(metavar="RIGHT DOWN FORWARD", help="Metres per 128 frames.", rich_help_panel=_PICTURE)
+    ] = (0, 0, 0),
+    turn: Annotated[
+        Triple, Option(metavar="UP RIGHT ROLL", help="Degrees per 128 frames.", rich_help_panel=_PICTURE)
+    ] = (0, 0, 0),
+    scene: Annotated[
+        str | None,
+        Option(help="street, highway, park, yard, room or table.", show_default="random", rich_help_panel=_WORLD),
+    ] = None,
+    layout: Annotated[
+        Literal["dat", "dense", "stills"],
+        Option(help="A recording, a DENSE-spike sequence, or labelled stills of many worlds.", rich_help_panel=_WORLD),
+    ] = "dat",
+    count: Annotated[int, Option(min=1, help="How many samples, for dense and stills.", rich_help_panel=_WORLD)] = 30,
+    speed: Annotated[
+        float | None,
+        Option(
+            min=0, metavar="KM/H", help="The camera's speed.", show_default="suits the scene", rich_help_panel=_WORLD
+        ),
+    ] = None,
+    focal: options.Focal = None,
+    fov: options.Fov = None,
+    focal_mm: options.FocalMm = None,
+    pixel_pitch: options.PixelPitch = None,
+    calibration: options.Calibration = None,
+    rate: options.Rate = None,
+) -> None:
+    """Simulate a spike camera on an image, a video or a generated world."""
+    from dataclasses import replace
+
+    from spikedepth.errors import SpikeDepthError
+    from spikedepth.jobs.simulation import Simulation
+    from spikedepth.simulation.recordings import Exposure
+    from spikedepth.simulation.sensor import NOISELESS, Noise
+    from spikedepth.simulation.shots import STILL_SIZE, write_stills
+    from spikedepth.spikes.dat import SENSOR_SIZE
+    from spikedepth.spikes.recording import checked_rate
+
+    if source and (scene or layout != "dat" or speed is not None):
+        raise typer.BadParameter("--scene, --layout and --speed are for generated worlds: give no image or video.")
+    if (depth is None and any((*travel, *turn))) or (source is None and (depth or motion)):
+        raise typer.BadParameter("--travel and --turn need --depth; --depth and --motion need an image.")
+    if layout == "dat" and output.suffix.lower() != ".dat":
+        raise typer.BadParameter("The output must end in .dat.")
+    if output.exists() and (
+        not overwrite if layout == "dat" else layout == "dense" and any(output.rglob("timestamps.txt"))
+    ):
+        raise SpikeDepthError(f"{output} exists. Choose another name{', or give --overwrite' * (layout == 'dat')}.")
+    sensor = Noise() if noise else NOISELESS
+    exposure = Exposure(light, sensor if hot_pixels is None else replace(sensor, hot_pixel_share=hot_pixels), seed)
+    job = Simulation(
+        output, options.parse_size(size) or SENSOR_SIZE, options.lens(context), exposure, checked_rate(rate)
+    )
+    steps: Iterator[None]
+    if source:
+        steps, total = (
+            job.from_file(source, frames, motion, depth, depth_scale, travel, tuple(map(math.radians, turn))),
+            None,
+        )
+    elif layout == "stills":
+        steps, total = write_stills(output, count, options.parse_size(size) or STILL_SIZE, scene, seed), count
+    elif layout == "dense":
+        steps, total = job.dense_sequence(job.shot(scene, speed), count), count
+    else:
+        total = job.windows_for(frames)
+        steps = job.drive(job.shot(scene, speed), total)
+    for _ in tracked(steps, total, "simulating"):
+        pass
+    out.print(f"Wrote {output} (simulated)")

@@ -1,0 +1,50 @@
+"""Messages, tables and progress bars. Text from users' files is never read as markup."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+Item = TypeVar("Item")
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def process_share() -> tuple[int, int]:
+    """This process's rank and the number of processes, as torchrun and `accelerate launch` set them."""
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+
+
+def report_error(error: Exception, subject: Path | None = None) -> None:
+    """`subject` is named first, unless the message names it already."""
+    about = f"{subject}: " if subject and str(subject) not in str(error) else ""
+    err.print(f"Error: {about}{error}", style="red")
+
+
+def progress_bar() -> Progress:
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    hidden = process_share()[0] > 0 or not err.is_terminal
+    return Progress(
+        *columns, console=err, transient=True, refresh_per_second=4, disable=hidden, redirect_stdout=out.is_terminal
+    )
+
+
+def tracked(items: Iterable[Item], total: int | None, description: str) -> Iterable[Item]:
+    with progress_bar() as bar:
+        task = bar.add_task(description, total=total)
+        for item in items:
+            yield item
+            bar.advance(task)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    out.print(table)

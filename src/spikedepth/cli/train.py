@@ -1,0 +1,85 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from spikedepth.cli import options
+from spikedepth.cli.terminal import err, out, print_table, process_share, progress_bar
+
+if TYPE_CHECKING:
+    from spikedepth.training.loop import Trainer
+
+
+def _print_result(trainer: "Trainer") -> None:
+    history, shown = trainer.history, ("abs_rel", "rmse", "delta1")
+    moments = ({"before": 0} if 0 in history.scores else {}) | {"after": history.best_step}
+    rows = [
+        [moment, kind, *(f"{scores[name]:.3f}" for name in shown)]
+        for moment, step in moments.items()
+        for kind, scores in history.scores[step].items()
+    ]
+    out.print(f"Scores on {len(trainer.data.validation)} held-out frames:")
+    print_table(["", "input", *shown], rows)
+    kept = (
+        f"step {history.best_step} of {trainer.steps}"
+        if history.best_step
+        else "the starting model, as no step beat it"
+    )
+    out.print(f"Kept {kept}. Use it with --model {trainer.folder}")
+
+
+def train(
+    context: typer.Context,
+    data: Annotated[Path, Argument(help="Labelled frames: rgb/ or spikes/ beside depth/, or a known data set.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="Becomes the model. Repeat a command to resume it.")
+    ],
+    start: Annotated[
+        str | None,
+        Option("--from", metavar="MODEL", help="The model to fine-tune.", show_default="base, without --recipe"),
+    ] = None,
+    recipe: Annotated[
+        str | None, Option(help="Train from scratch: base, tiny, nrf, spike-t or spike-t-published.")
+    ] = None,
+    extra: Annotated[
+        Path | None, Option(metavar="DIR", help="More data to mix into every batch, such as generated scenes.")
+    ] = None,
+    steps: Annotated[int | None, Option(min=1, help="Training steps.")] = None,
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change the recipe or the network.")
+    ] = None,
+    protocol: options.Protocol = None,
+    depth_scale: options.DepthScale = None,
+    focal: options.Focal = None,
+    fov: options.Fov = None,
+    focal_mm: options.FocalMm = None,
+    pixel_pitch: options.PixelPitch = None,
+    calibration: options.Calibration = None,
+    backbone: options.Backbone = None,
+) -> None:
+    """Fine-tune a model on labelled frames, or train one from scratch."""
+    from spikedepth.training.setup import TrainingJob
+
+    changes = [*(changes or []), *([f"steps={steps}"] if steps else [])]
+    job = TrainingJob(
+        data, output, start, recipe, changes, extra, protocol, options.lens(context), depth_scale, backbone
+    )
+    trainer, first = job.trainer(), process_share()[0] == 0
+    if first and trainer.recipe.settings.uses_focal and trainer.data.training[0].load().camera.source == "assumed":
+        err.print("A 60 degree field of view is assumed. Give --focal here and to predict, or to neither.")
+    with progress_bar() as bar:
+        task = bar.add_task("training", total=trainer.steps, completed=trainer.step)
+
+        def show(loss: float | None) -> None:
+            if loss is not None:
+                bar.update(task, completed=trainer.step, description=f"loss {loss:.3f}")
+            elif first:
+                scores = ", ".join(
+                    f"{kind} {s['abs_rel']:.3f}" for kind, s in trainer.history.scores[trainer.step].items()
+                )
+                err.print(f"Step {trainer.step} of {trainer.steps}: validation Abs Rel {scores}")
+
+        trainer.run(show)
+    if first:
+        _print_result(trainer)

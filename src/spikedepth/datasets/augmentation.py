@@ -1,0 +1,70 @@
+"""Random changes of tone, sensor and motion that keep a model from leaning on one camera's look."""
+
+import math
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from spikedepth.camera import Camera
+from spikedepth.formats.images import grey
+from spikedepth.resampling import resize_nearest
+from spikedepth.simulation.motion import camera_flow, shift_flow, simulate_window
+from spikedepth.simulation.sensor import Noise
+from spikedepth.spikes.packing import PackedFrames
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def vary_photograph(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    """(H, W, 3) uint8 with another exposure, tone curve, colour balance, sharpness and grain."""
+    if rng.random() < 0.25 * strength:
+        image = np.asarray(Image.fromarray(image).filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.3))))
+    values = image / np.float32(255)
+    luma = grey(image)[..., None]
+    saturation = 0 if rng.random() < 0.08 else math.exp(rng.normal(0, 0.3 * strength))
+    values = (luma + np.float32(saturation) * (values - luma)).clip(0, 1)
+    # Machine-vision cameras record light linearly and clip it, so the curve leans towards more contrast.
+    curved = values ** np.float32(math.exp(strength * rng.normal(0.15, 0.3)))
+    gain = ((values.mean() + 1e-3) / (curved.mean() + 1e-3)) ** rng.uniform(0.5, 1)
+    gain = gain * np.exp(strength * (rng.normal(0, 0.2) + rng.normal(0, 0.06, 3)))
+    grain = rng.standard_normal(luma.shape, np.float32) * np.float32(0.025 * strength * rng.random() ** 2)
+    return ((curved * gain.astype(np.float32) + grain).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def _random_noise(rng: np.random.Generator) -> Noise:
+    if rng.random() < 0.45:
+        return Noise()
+    usual, pattern, dark = Noise(), rng.uniform(0, 1.3), rng.uniform(0, 1.8)
+    return Noise(
+        dark_current=usual.dark_current * dark,
+        dark_current_spread=usual.dark_current_spread * dark * rng.uniform(0.5, 1.5),
+        gain_spread=usual.gain_spread * pattern,
+        threshold_spread=usual.threshold_spread * pattern,
+        electrons_per_spike=log_uniform(rng, 1, 50) if rng.random() < 0.2 else log_uniform(rng, 50, 50_000),
+        hot_pixel_share=log_uniform(rng, 1e-5, 3e-3),
+    )
+
+
+def _random_flow(depth: np.ndarray, camera: Camera, rng: np.random.Generator) -> np.ndarray:
+    if rng.random() < 0.45:
+        return shift_flow(0, rng)
+    pixels = rng.uniform(0, 14) if rng.random() < 0.85 else rng.uniform(14, 32)
+    if rng.random() < 0.65 or np.isnan(depth).mean() > 0.3:
+        return shift_flow(pixels, rng)
+    travel, turn = rng.normal(0, [0.4, 0.1, 1]), rng.normal(0, 0.02, 3)
+    flow = camera_flow(resize_nearest(depth, camera.size), camera, travel, turn)
+    return flow * np.float32(pixels / (np.quantile(np.hypot(*flow[:, ::8, ::8]), 0.95) + 1e-6))
+
+
+def random_spikes(
+    image: np.ndarray, depth: np.ndarray, camera: Camera, frames: int, rng: np.random.Generator
+) -> tuple[PackedFrames, np.ndarray]:
+    """A window from a random sensor under random light and motion, and the grey picture at its middle."""
+    picture = grey(image)
+    if rng.random() < 0.2:
+        picture = picture ** np.float32(rng.uniform(1, 2))
+    light = log_uniform(rng, 0.02, 0.06) if rng.random() < 0.25 else log_uniform(rng, 0.06, 0.4)
+    flow, noise = _random_flow(depth, camera, rng), _random_noise(rng)
+    return simulate_window(picture, flow, light, frames, noise, int(rng.integers(2**62))), picture

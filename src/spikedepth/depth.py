@@ -1,0 +1,40 @@
+"""The result of a prediction."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spikedepth.camera import Camera
+
+NEAREST_M = 1e-3
+FAR_M = 1000.0
+"""The greatest depth that is reported or rendered, and so that of the sky in a label."""
+
+
+@dataclass(frozen=True)
+class DepthMap:
+    """Depth at the input's size. Every array is (H, W); all are NaN if the input held no picture."""
+
+    depth: np.ndarray
+    """float32 metres along the optical axis."""
+    low: np.ndarray | None
+    """Near end of a 90% interval in metres, or None if the model has none."""
+    high: np.ndarray | None
+    """Far end of that interval."""
+    camera: Camera
+    sky_m: float = FAR_M
+    """Depths from here on mean "beyond the model's range", which is where it puts the sky."""
+    time_s: float = 0.0
+    """The middle of the window, from the start of the recording."""
+
+    def scaled(self, factor: float | np.ndarray) -> "DepthMap":
+        """The same map with every distance multiplied by `factor`, a number or one per pixel."""
+        depth, low, high = (None if a is None else a * np.float32(factor) for a in (self.depth, self.low, self.high))
+        assert depth is not None
+        return replace(self, depth=depth, low=low, high=high, sky_m=self.sky_m * float(np.mean(factor)))
+
+
+def holes_as_nan(depth: np.ndarray) -> np.ndarray:
+    """float32 metres in which every kind of hole (zero, negative, infinite, NaN) is NaN."""
+    depth = np.asarray(depth, np.float32)
+    return np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(np.nan))

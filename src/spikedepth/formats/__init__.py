@@ -1,0 +1,1 @@
+"""Images, video, depth files, calibration files and point clouds."""

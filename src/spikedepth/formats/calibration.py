@@ -1,0 +1,111 @@
+"""Where a camera's intrinsics come from: flags, calibration files, sidecars and EXIF."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from spikedepth.atomic import atomic_path
+from spikedepth.camera import Camera, Size, same_aspect
+from spikedepth.errors import SpikeDepthError, reading
+from spikedepth.formats.images import IMAGE_SUFFIXES, exif_focal_px
+
+SIDECAR_NAME = "camera.json"
+_SIDECAR_KEYS = {"focal_px", "fov_deg", "rate_hz", "height", "width", "stored_width", "flip"}
+_MATRIX_KEYS = ("camera_matrix", "cameraMatrix", "K", "k", "M1")
+
+
+def _sidecar_path(path: Path) -> Path:
+    return path.with_name(f"{path.stem}.{SIDECAR_NAME}")
+
+
+def read_sidecar(path: Path) -> dict[str, Any]:
+    """What is recorded about an input's camera: in NAME.camera.json, over its folder's camera.json."""
+    facts: dict[str, Any] = {}
+    for sidecar in filter(Path.is_file, (path.with_name(SIDECAR_NAME), _sidecar_path(path))):
+        facts |= read_camera_facts(sidecar)
+    return facts
+
+
+def read_camera_facts(path: Path) -> dict[str, Any]:
+    with reading(path, "a JSON object"):
+        facts = dict(json.loads(path.read_bytes()))
+    for key, value in facts.items():
+        if key not in _SIDECAR_KEYS:
+            raise SpikeDepthError(f"{path} has the unknown key {key!r}. Known: {', '.join(sorted(_SIDECAR_KEYS))}.")
+        if not isinstance(value, int | float) or not (value > 0 or key == "flip"):
+            raise SpikeDepthError(f"{key} in {path} must be a positive number, not {value!r}.")
+    return facts
+
+
+def write_sidecar(path: Path, **facts: float) -> None:
+    with atomic_path(_sidecar_path(path)) as partial:
+        partial.write_text(json.dumps(facts, indent=2) + "\n")
+
+
+def read_calibration(path: Path, size: Size) -> Camera:
+    """The camera in an OpenCV (YAML or JSON) or ROS calibration file, scaled to frames of `size`."""
+    with reading(path, "an OpenCV or ROS calibration in YAML or JSON"):
+        # OpenCV's "%YAML:1.0" line is not YAML. The base loader ignores its matrix tags and builds only strings.
+        text = re.sub(r"\A%YAML.*", "", path.read_text("utf-8-sig"))
+        fields = next(yaml.load_all(text.expandtabs(), yaml.BaseLoader))
+        matrix = next((fields[key] for key in _MATRIX_KEYS if key in fields), None)
+        if matrix is None:
+            raise SpikeDepthError(f"{path} has no camera matrix under any of {', '.join(_MATRIX_KEYS)}.")
+        rows = matrix["data"] if isinstance(matrix, dict) else matrix
+        fx, _, cx, _, fy, cy, *_ = (float(v) for row in rows for v in (row if isinstance(row, list) else [row]))
+        height, width = (
+            int(fields.get(f"image_{side}", fields.get(side, pixels)))
+            for side, pixels in zip(("height", "width"), size, strict=True)
+        )
+    if not same_aspect((height, width), size):
+        raise SpikeDepthError(f"{path} calibrates {height}x{width} frames, but the input is {size[0]}x{size[1]}.")
+    return Camera((height, width), fx, fy, cx, cy, "calibration").resized(size)
+
+
+@dataclass(frozen=True)
+class Lens:
+    """What the user said about the camera, if anything."""
+
+    focal_px: float | None = None
+    fov_deg: float | None = None
+    focal_mm: float | None = None
+    pixel_pitch_um: float | None = None
+    calibration: Path | None = None
+
+    def __post_init__(self) -> None:
+        if sum(value is not None for value in (self.focal_px, self.fov_deg, self.focal_mm, self.calibration)) > 1:
+            raise SpikeDepthError("Give only one of --focal, --fov, --focal-mm and --calibration.")
+        if (self.focal_mm is None) != (self.pixel_pitch_um is None) or self.pixel_pitch_um == 0:
+            raise SpikeDepthError("--focal-mm and --pixel-pitch (micrometres, above 0) go together.")
+
+    def camera(
+        self,
+        size: Size,
+        path: Path | None = None,
+        facts: dict[str, Any] | None = None,
+        usual_focal_px: float | None = None,
+    ) -> Camera:
+        """An input's camera: as given, else by its sidecar, its EXIF or its data set's usual lens, else assumed.
+
+        `facts` are sidecar values from further away, which the input's own sidecar overrides.
+        """
+        if self.calibration is not None:
+            return read_calibration(self.calibration, size)
+        if self.focal_mm is not None and self.pixel_pitch_um:
+            return Camera.from_focal(size, 1000 * self.focal_mm / self.pixel_pitch_um)
+        if self.fov_deg is not None:
+            return Camera.from_fov(size, self.fov_deg)
+        if self.focal_px is not None:
+            return Camera.from_focal(size, self.focal_px)
+        facts = (facts or {}) | (read_sidecar(path) if path else {})
+        if "focal_px" in facts:
+            return Camera.from_focal(size, facts["focal_px"], "sidecar")
+        if "fov_deg" in facts:
+            return Camera.from_fov(size, facts["fov_deg"], "sidecar")
+        if path and path.suffix.lower() in IMAGE_SUFFIXES and (focal_px := exif_focal_px(path)):
+            return Camera.from_focal(size, focal_px, "exif")
+        return Camera.from_focal(size, usual_focal_px, "protocol")

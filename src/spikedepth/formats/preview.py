@@ -1,0 +1,115 @@
+"""Pictures of depth for people: panels side by side, each over its title or its colour scale."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from spikedepth.camera import Size
+from spikedepth.depth import DepthMap
+from spikedepth.errors import SpikeDepthError
+from spikedepth.formats.images import resize_image
+from spikedepth.resampling import resize_nearest
+
+_ROUND_VALUES = [digit * 10.0**power for power in range(-3, 5) for digit in (1, 2, 5)]
+_LONGEST_SIDE, _LEAST_WIDTH = 800, 320
+_LEGEND_HEIGHT = 46
+_BACKGROUND, _INK = (24, 24, 24), (235, 235, 235)
+
+
+@cache
+def _palette(name: str) -> np.ndarray:
+    """255 colours, then the background for pixels without a value."""
+    from matplotlib import colormaps
+
+    return np.vstack([colormaps[name](np.linspace(0.03, 1, 255), bytes=True)[:, :3], _BACKGROUND]).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class ColourScale:
+    """A logarithmic scale."""
+
+    low: float
+    high: float
+    unit: str = "m"
+    palette: str = "turbo_r"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.low < self.high < math.inf:
+            raise SpikeDepthError(f"A colour range needs 0 < near < far, not {self.low:g} and {self.high:g}.")
+
+    @classmethod
+    def around(cls, result: DepthMap) -> "ColourScale":
+        """Round limits with room on both sides of a run's first frame, since later frames keep them."""
+        sample = resize_nearest(result.depth, (48, 64))
+        solid = sample[sample < result.sky_m]
+        near, far = np.quantile(solid, [0.02, 0.98]) * [0.7, 1.3] if solid.size else (1, 100)
+        low = max((value for value in _ROUND_VALUES if value <= near), default=near)
+        return cls(low, min((value for value in _ROUND_VALUES if value >= far), default=far))
+
+    def position(self, values: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(values, self.low) / self.low) / math.log(self.high / self.low)
+
+    def colours(self, values: np.ndarray) -> np.ndarray:
+        steps = np.minimum(self.position(values) * 254, 254)
+        return _palette(self.palette).take(np.fmin(steps, 255).astype(np.uint8), axis=0)
+
+
+PERCENT_SCALE = ColourScale(2, 200, "%", "magma")
+
+
+@dataclass(frozen=True)
+class Panel:
+    """An (H, W, 3) uint8 picture, or (H, W) values with the scale that colours them."""
+
+    title: str
+    content: np.ndarray
+    scale: ColourScale | None = None
+
+
+@lru_cache(maxsize=32)
+def _legend(title: str, scale: ColourScale | None, width: int) -> np.ndarray:
+    strip = Image.new("RGB", (width, _LEGEND_HEIGHT), _BACKGROUND)
+    draw, font, margin = ImageDraw.Draw(strip), ImageFont.load_default(12), 24
+    draw.text((width / 2, 37 if scale else 23), title, _INK, font, "mm")
+    if scale:
+        span = width - 2 * margin
+        strip.paste(
+            Image.fromarray(scale.colours(np.tile(np.geomspace(scale.low, scale.high, span), (8, 1)))), (margin, 4)
+        )
+        inner = [value for value in _ROUND_VALUES if 0.08 < scale.position(np.array(value)) < 0.92]
+        for value in (scale.low, *inner[:: 1 + len(inner) // 9], scale.high):
+            x = margin + span * float(scale.position(np.array(value)))
+            draw.line([(x, 10), (x, 14)], _INK)
+            draw.text((x, 22), f"{value:g} {scale.unit}", _INK, font, "mm")
+    return np.asarray(strip)
+
+
+def _panel_size(size: tuple[int, ...]) -> Size:
+    factor = max(min(1, _LONGEST_SIDE / max(size[:2])), min(_LEAST_WIDTH / size[1], 2 * _LONGEST_SIDE / size[0]))
+    return max(1, round(size[0] * factor)), max(_LEAST_WIDTH // 2, round(size[1] * factor))
+
+
+def side_by_side(panels: Sequence[Panel]) -> np.ndarray:
+    """One (H, W, 3) uint8 picture of panels that show the same view."""
+    height, width = size = _panel_size(panels[0].content.shape)
+    sheet = np.empty((height + _LEGEND_HEIGHT, width * len(panels), 3), np.uint8)
+    for index, panel in enumerate(panels):
+        content, place = panel.content, sheet[:, index * width : (index + 1) * width]
+        if content.shape[:2] != size:
+            content = resize_nearest(content, size) if panel.scale else resize_image(content, size)
+        place[:height] = panel.scale.colours(content) if panel.scale else content
+        place[height:] = _legend(panel.title, panel.scale, width)
+    return sheet
+
+
+def error_panels(picture: np.ndarray, depth: np.ndarray, truth: np.ndarray, scale: ColourScale) -> list[Panel]:
+    return [
+        Panel("input", picture),
+        Panel("prediction", depth, scale),
+        Panel("truth", truth, scale),
+        Panel("relative error", 100 * np.abs(depth - truth) / truth, PERCENT_SCALE),
+    ]

@@ -1,0 +1,59 @@
+"""Traced graphs on disk, so that only a model's first use needs PyTorch."""
+
+import hashlib
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from spikedepth.inference.openvino_import import openvino
+
+CACHE_VARIABLE = "SPIKEDEPTH_CACHE"
+STAGES = ("features", "read_out")
+_KEPT_ENTRIES = 24
+_CHECKSUMS = "checksums.json"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("spikedepth")) / "graphs"
+
+
+def _entry_name(description: str) -> str:
+    """Changes with the model, with OpenVINO, and with any of our code that shapes a graph."""
+    package = Path(__file__).parent.parent
+    digest = hashlib.sha256(f"{description} {openvino().__version__}".encode())
+    for source in (*sorted(package.glob("networks/*.py")), package / "inference/conversion.py"):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:24]
+
+
+def _checksums(entry: Path) -> str:
+    return json.dumps(
+        {path.name: zlib.crc32(path.read_bytes()) for path in sorted(entry.iterdir()) if path.name != _CHECKSUMS}
+    )
+
+
+def cached_graphs(description: str, trace: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The graphs for `description`, from the cache if its entry is whole, else traced and stored."""
+    folder, ov = cache_folder(), openvino()
+    entry = folder / _entry_name(description)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        checksums = entry / _CHECKSUMS
+        if not (checksums.is_file() and checksums.read_bytes() == _checksums(entry).encode()):
+            graphs = trace()
+            others = sorted((path for path in folder.iterdir() if path.is_dir()), key=lambda path: path.stat().st_mtime)
+            for stale in (entry, *others[:-_KEPT_ENTRIES]):
+                shutil.rmtree(stale, ignore_errors=True)
+            entry.mkdir()
+            for stage, graph in graphs.items():
+                ov.save_model(graph, entry / f"{stage}.xml", compress_to_fp16=False)
+            checksums.write_text(_checksums(entry))
+        entry.touch()
+        return {stage: ov.Core().read_model(entry / f"{stage}.xml") for stage in STAGES}

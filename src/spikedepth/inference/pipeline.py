@@ -1,0 +1,51 @@
+"""Working on several items at once while giving the results in order."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_order(
+    work: Callable[[list[Item]], Sequence[Result]], items: Iterable[Item], workers: int, batch: int = 1
+) -> Iterator[Result]:
+    """Apply `work` to batches of `items` on a pool of threads, reading only a little ahead.
+
+    A thread of its own reads the items, so a result never waits for input that has yet to arrive, as it would
+    with `Executor.map`. For the same reason a batch is sent unfilled when no other is waiting.
+    """
+    pending: queue.Queue[Future[Sequence[Result]] | BaseException | None] = queue.Queue(2 * workers)
+    abandoned, pool = threading.Event(), ThreadPoolExecutor(workers)
+
+    def feed() -> None:
+        gathered: list[Item] = []
+        ending: BaseException | None = None
+        try:
+            for item in items:
+                if abandoned.is_set():
+                    return
+                gathered.append(item)
+                if len(gathered) == batch or pending.empty():
+                    pending.put(pool.submit(work, gathered))
+                    gathered = []
+        except BaseException as error:
+            ending = error
+        if gathered and not abandoned.is_set():
+            pending.put(pool.submit(work, gathered))
+        pending.put(ending)
+
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        while (entry := pending.get()) is not None:
+            if isinstance(entry, BaseException):
+                raise entry
+            yield from entry.result()
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
+        while not pending.empty():
+            pending.get()

@@ -1,0 +1,64 @@
+"""The description that a checkpoint carries, readable without PyTorch."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from safetensors import safe_open
+
+from spikedepth.errors import SpikeDepthError, reading
+from spikedepth.networks.pretrained import WEIGHTS_NAME, hub_weights
+from spikedepth.networks.settings import Settings
+
+FORMAT_VERSION = 1
+METADATA_KEY = "spikedepth"
+DEFAULT_MODEL = "base"
+SHIPPED = Path(__file__).parent.parent / "weights"
+AUTHORS_SUFFIXES = (".tar", ".pth", ".pt")
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    format_version: int = FORMAT_VERSION
+    settings: Settings
+    training: dict[str, Any] = {}
+    """How the weights came about: recipe, data and validation scores. For people, not for code."""
+
+
+def read_card(path: Path) -> Card:
+    with reading(path, "a spikedepth checkpoint"), safe_open(path, "np") as file:
+        if METADATA_KEY not in (file.metadata() or {}):
+            raise SpikeDepthError(f"{path} is a safetensors file but not a spikedepth checkpoint.")
+        fields = json.loads(file.metadata()[METADATA_KEY])
+        if fields["format_version"] > FORMAT_VERSION:
+            raise SpikeDepthError(f"{path} has format {fields['format_version']}. Upgrade spikedepth to open it.")
+        return Card.model_validate(fields)
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.safetensors"))
+
+
+def find_checkpoint(model: str | Path) -> Path:
+    """The file behind a shipped model's name, a path, a training folder or a hub id."""
+    path = Path(model)
+    if isinstance(model, str) and model in shipped_names():
+        return SHIPPED / f"{model}.safetensors"
+    if path.is_file():
+        return path
+    if path.is_dir():
+        if not (path / WEIGHTS_NAME).is_file():
+            raise SpikeDepthError(f"{path} holds no {WEIGHTS_NAME}, so it is not a trained model's folder.")
+        return path / WEIGHTS_NAME
+    choices = f"Use {', '.join(shipped_names())}, a checkpoint, a folder from `spikedepth train`, or hf:OWNER/NAME."
+    # A bare OWNER/NAME counts as a hub id only if it cannot be a mistyped local path.
+    bare_id = len(path.parts) == 2 and str(model)[0].isalnum() and not path.parent.exists()
+    if str(model).startswith("hf:") or (bare_id and path.suffix not in (".safetensors", *AUTHORS_SUFFIXES)):
+        return hub_weights(str(model).removeprefix("hf:"), f"There is no such local path either. {choices}")
+    if model == "spike-t":
+        raise SpikeDepthError(
+            "No Spike-T weights ship. Give the authors' model_best.pth.tar, or train with --recipe spike-t."
+        )
+    raise SpikeDepthError(f"There is no model {str(model)!r}. {choices}")

@@ -1,0 +1,116 @@
+"""What describes each architecture. Nothing here imports PyTorch, so a cached model runs without it."""
+
+import math
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from spikedepth.camera import Size
+from spikedepth.depth import FAR_M
+from spikedepth.spikes.packing import WINDOW
+
+PATCH = 14
+SHORTEST_WINDOW = 32
+INTERVAL = 0.9
+"""The share of true depths that should lie between `low` and `high`."""
+SPIKE_T_RANGE_M = (FAR_M * math.exp(-5.7), FAR_M)
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    takes_images: ClassVar[bool] = True
+    takes_spikes: ClassVar[bool] = True
+    uses_focal: ClassVar[bool] = True
+    """Whether depth is learnt for the canonical camera and rescaled by the user's focal length."""
+    cell: ClassVar[int]
+    """The sides of the network's input are multiples of this."""
+    outputs_per_cell: ClassVar[int] = 4
+
+    near_m: PositiveFloat = 0.15
+    far_m: PositiveFloat = 200.0
+
+    @property
+    def usual_window(self) -> int:
+        """How many spike frames make one depth map, unless the user says otherwise."""
+        return WINDOW
+
+    def output_size(self, size: Size) -> Size:
+        return size[0] // self.cell * self.outputs_per_cell, size[1] // self.cell * self.outputs_per_cell
+
+    def fitted(self, size: Size, cells: float) -> Size:
+        """The input size with about this many cells that is closest to the shape of `size`."""
+        rows = min(max(2, round(math.sqrt(cells * size[0] / size[1]))), round(cells / 2))
+        return rows * self.cell, max(2, min(round(rows * size[1] / size[0]), round(cells))) * self.cell
+
+
+class BaseSettings(_Settings):
+    """Spike front end, DINOv2 with low-rank adapters, light decoder, forest head."""
+
+    cell = PATCH
+    architecture: Literal["base"] = "base"
+    backbone: str = "facebook/dinov2-small"
+    backbone_sha256: str = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+    backbone_width: PositiveInt = 384
+    backbone_blocks: PositiveInt = 12
+    adapted_blocks: int = 9
+    adapter_rank: PositiveInt = 16
+    trees: PositiveInt = 2
+    tree_height: PositiveInt = 6
+    spike_cells: PositiveInt = 360
+    image_cells: PositiveInt = 560
+
+
+class TinySettings(_Settings):
+    """Spike front end, three stages of ResNet-18, light decoder."""
+
+    cell = 16
+    architecture: Literal["tiny"] = "tiny"
+    spike_cells: PositiveInt = 126
+    image_cells: PositiveInt = 150
+
+
+class ForestSettings(_Settings):
+    """The Neural Regression Forest. Every size here is our choice: the poster gives none."""
+
+    takes_spikes = False
+    uses_focal = False
+    cell = 8
+    outputs_per_cell = 1
+    architecture: Literal["nrf"] = "nrf"
+    near_m: PositiveFloat = 0.7
+    far_m: PositiveFloat = 10.0
+    trees: PositiveInt = 2
+    tree_height: int = Field(default=5, ge=2)
+    channels: PositiveInt = 32
+    image_cells: PositiveInt = 192
+    bilateral_radius: int = 1
+    bilateral_colour_sigma: PositiveFloat = 0.15
+
+
+class SpikeTSettings(_Settings):
+    """The Spike Transformer. The defaults are the published network."""
+
+    takes_images = False
+    uses_focal = False
+    cell = 8
+    architecture: Literal["spike-t"] = "spike-t"
+    near_m: PositiveFloat = SPIKE_T_RANGE_M[0]
+    far_m: PositiveFloat = SPIKE_T_RANGE_M[1]
+    window: PositiveInt = WINDOW
+    slices: PositiveInt = 4
+    width: PositiveInt = 96
+    depths: tuple[PositiveInt, PositiveInt, PositiveInt] = (2, 2, 6)
+
+    @property
+    def usual_window(self) -> int:
+        return self.window
+
+    @model_validator(mode="after")
+    def _divisible(self) -> "SpikeTSettings":
+        if self.window % self.slices or self.width % math.lcm(6, self.slices):
+            raise ValueError("slices must divide window and width, and width must be a multiple of 6")
+        return self
+
+
+Settings = Annotated[BaseSettings | TinySettings | ForestSettings | SpikeTSettings, Field(discriminator="architecture")]

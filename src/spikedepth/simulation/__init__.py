@@ -1,0 +1,1 @@
+"""The spike sensor, motion inside a window, and rendered scenes."""

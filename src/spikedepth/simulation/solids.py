@@ -1,0 +1,105 @@
+"""The solids that worlds are made of, and a builder that places them.
+
+World axes are x right, y up, z forward, in metres.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+Vector = tuple[float, float, float]
+
+BOX, BALL, TUBE = range(3)
+# Patterns from LEAVES on have holes that rays pass through.
+PLAIN, FACADE, TILES, STRIPES, PATCHES, LEAVES, BARS, MESH = range(8)
+
+
+class Material(NamedTuple):
+    colour: Vector
+    second_colour: Vector
+    pattern: int
+    cell: tuple[float, float]  # the pattern's period across and up, in metres
+    fill: float  # the share of a cell that the pattern takes
+    grain: float
+    gloss: float
+
+
+MATERIAL = np.dtype(
+    [
+        ("colour", "f8", 3),
+        ("second_colour", "f8", 3),
+        ("pattern", "i8"),
+        ("cell", "f8", 2),
+        ("fill", "f8"),
+        ("grain", "f8"),
+        ("gloss", "f8"),
+    ]
+)
+SOLID = np.dtype(
+    [
+        ("shape", "i8"),
+        ("centre", "f8", 3),
+        ("half", "f8", 3),
+        ("taper", "f8", 2),  # how much narrower the top is, in x and z
+        ("velocity", "f8", 3),
+        ("material", MATERIAL),
+        ("axes", "f8", (3, 3)),  # columns are the solid's own x, y and z
+    ]
+)
+
+
+class Builder:
+    """Collects solids, each given in the frame of the prop that `place` last set."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+        self._parts: list[tuple[float, ...]] = []
+        self._materials: dict[Material, int] = {}
+        self.place(0, 0, 0)
+
+    def between(self, low: float, high: float) -> float:
+        return low + (high - low) * self.rng.random()
+
+    def chance(self, probability: float) -> bool:
+        return self.rng.random() < probability
+
+    def place(self, x: float, y: float, z: float, yaw: float = 0, scale: float = 1, speed: float = 0) -> None:
+        """Start a prop standing at (x, y, z), moving along its own z at `speed` metres a second."""
+        self._frame = (x, y, z, yaw, scale, speed)
+
+    def add(
+        self,
+        shape: int,
+        centre: Vector,
+        size: Vector,
+        material: Material,
+        taper: tuple[float, float] = (0, 0),
+        turn: Vector = (0, 0, 0),
+    ) -> None:
+        """Add one solid; `turn` is yaw, pitch and roll in radians."""
+        index = self._materials.setdefault(material, len(self._materials))
+        self._parts.append((shape, index, *centre, *size, *taper, *turn, *self._frame))
+
+    def rod(self, start: Vector, end: Vector, width: float, material: Material, taper: float = 0) -> None:
+        """Add a tube between two points."""
+        x, y, z = (b - a for a, b in zip(start, end, strict=True))
+        middle = (start[0] + x / 2, start[1] + y / 2, start[2] + z / 2)
+        turn = (math.atan2(x, z), math.atan2(math.hypot(x, z), y), 0)
+        self.add(TUBE, middle, (width, math.hypot(x, y, z), width), material, (taper, taper), turn)
+
+    def solids(self) -> np.ndarray:
+        """Everything added so far, in world axes, as an array of SOLID."""
+        columns = np.split(np.array(self._parts), [1, 2, 5, 8, 10, 13, 16, 17, 18], axis=1)
+        shape, material, centre, size, taper, turn, origin, yaw, scale, speed = columns
+        heading = Rotation.from_rotvec(yaw * [0, 1, 0]).as_matrix()
+        solids = np.zeros(len(shape), SOLID)
+        solids["shape"] = shape[:, 0]
+        solids["centre"] = origin + np.einsum("nij,nj->ni", heading, centre * scale)
+        solids["half"] = size * scale / 2
+        solids["taper"] = taper
+        solids["velocity"] = heading[:, :, 2] * speed
+        solids["material"] = np.array([tuple(m) for m in self._materials], MATERIAL)[material[:, 0].astype(int)]
+        solids["axes"] = heading @ Rotation.from_euler("YXZ", turn).as_matrix()
+        return solids

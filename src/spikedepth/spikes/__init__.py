@@ -1,0 +1,1 @@
+"""Recordings, windows and the kernels that read packed bits."""

@@ -1,0 +1,24 @@
+"""A window as a picture for people."""
+
+import numpy as np
+
+from spikedepth.spikes.kernels import slice_rates
+from spikedepth.spikes.packing import PackedFrames
+
+_MIDDLE_GREY = 105
+_SPIKES_WANTED = 8
+_GREYS = np.repeat(np.arange(256, dtype=np.uint8)[:, None], 3, axis=1)
+
+
+def exposed(rates: np.ndarray, mean_rate: float) -> np.ndarray:
+    """(H, W) firing rates as (H, W, 3) uint8 grey, with `mean_rate` at middle grey."""
+    return _GREYS.take(np.minimum(rates * np.float32(_MIDDLE_GREY / (mean_rate + 1e-9)), 255).astype(np.uint8), axis=0)
+
+
+def window_picture(window: PackedFrames) -> np.ndarray:
+    """(H, W, 3) uint8 grey, auto-exposed, from the shortest central span that holds enough spikes."""
+    frames, rate = len(window), window[:: max(1, len(window) // 8)].mean_rate() + 1e-9
+    span = int(min(frames, max(frames / 4, 1.5 * _SPIKES_WANTED / rate)))
+    start = (frames - span) // 2
+    rates = slice_rates(window[start : start + span], np.array([0, span]))[0]
+    return exposed(rates, rates.mean())

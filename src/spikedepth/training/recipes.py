@@ -1,0 +1,120 @@
+"""Everything that decides a training run, apart from its data."""
+
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+
+from spikedepth.errors import SpikeDepthError
+from spikedepth.networks.settings import BaseSettings, ForestSettings, Settings, SpikeTSettings, TinySettings
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    settings: Settings
+    seed: int = Field(default=0, ge=0)
+    steps: PositiveInt = 1000
+    epochs: PositiveInt | None = None
+    """If set, replaces `steps` with this many passes over the training data."""
+    batch_size: PositiveInt = 6
+    optimizer: Literal["muon", "adam"] = "muon"
+    learning_rate: PositiveFloat = 1e-3
+    backbone_rate: float = 1.0
+    """The pretrained part's learning rate, as a share of the rest's."""
+    weight_decay: float = 0.05
+    schedule: Literal["linear", "halving"] = "linear"
+    """Warm up and fall to zero, or halve after every 100 epochs."""
+    gradient_clip: float | None = 1.0
+    loss: Literal["metric", "published"] = "metric"
+    """Spike-T only: the published loss leaves the global scale free."""
+    validations: PositiveInt = 5
+    validation_share: float = Field(default=0.15, gt=0, lt=1)
+    best_by: Literal["abs_rel", "loss"] = "abs_rel"
+    store_half: bool = False
+
+    extra_share: float = Field(default=0.45, ge=0, le=1)
+    """How much of each batch comes from the extra data, if there is any."""
+    spike_share: float = Field(default=0.5, ge=0, le=1)
+    """The share of batches given as spikes, for models that take both kinds of input."""
+    vary_shape: bool = False
+    """Draw each batch's aspect ratio, rather than keep the data's own."""
+    cells: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
+    """Input area at the start and the end, as shares of that used for prediction."""
+    zoom: float = Field(default=1.3, ge=1)
+    tone: float = 0.6
+    """The strength of photometric changes. The extra data always gets at least 1."""
+    crop: PositiveInt = 224
+    """Spike-T only: the side of the random crop."""
+
+
+_SPIKE_T = Recipe(
+    settings=SpikeTSettings(),
+    epochs=201,
+    batch_size=4,
+    optimizer="adam",
+    learning_rate=3e-4,
+    validations=50,
+    spike_share=1,
+)
+_SHIPPED: dict[str, Any] = {"validation_share": 0.08, "store_half": True}
+
+RECIPES = {
+    "base": Recipe(
+        settings=BaseSettings(),
+        steps=6400,
+        backbone_rate=0.7,
+        vary_shape=True,
+        cells=(0.5, 1.0),
+        zoom=1.8,
+        extra_share=0.4,
+        **_SHIPPED,
+    ),
+    "tiny": Recipe(
+        settings=TinySettings(), steps=5000, batch_size=8, backbone_rate=0.3, vary_shape=True, zoom=1.6, **_SHIPPED
+    ),
+    "nrf": Recipe(settings=ForestSettings(), steps=4000, batch_size=8, learning_rate=3e-3, zoom=1.4, **_SHIPPED),
+    "spike-t": _SPIKE_T,
+    "spike-t-published": _SPIKE_T.model_copy(
+        update={
+            "loss": "published",
+            "schedule": "halving",
+            "weight_decay": 0.0,
+            "gradient_clip": None,
+            "seed": 111,
+            "best_by": "loss",
+            "validations": 201,
+        }
+    ),
+}
+
+
+def fine_tuning(settings: Settings) -> Recipe:
+    """A short, gentle run for a few dozen labelled frames."""
+    return Recipe(
+        settings=settings, steps=240, batch_size=4, learning_rate=3e-4, validations=6, cells=(0.85, 0.85), zoom=1.25
+    )
+
+
+def recipe_named(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise SpikeDepthError(f"There is no recipe called {name!r}. Choose from {', '.join(RECIPES)}.")
+    return RECIPES[name]
+
+
+def adjusted(recipe: Recipe, changes: list[str]) -> Recipe:
+    """Apply NAME=VALUE changes. A name may be the recipe's or one of its network's settings."""
+    fields = recipe.model_dump()
+    try:
+        for change in changes:
+            name, _, text = change.partition("=")
+            target = fields["settings"] if name in fields["settings"] else fields
+            target[name] = text if isinstance(target.get(name), str) else yaml.safe_load(text)
+            if name == "steps":
+                fields["epochs"] = None
+        return Recipe.model_validate(fields)
+    except yaml.YAMLError as error:
+        raise SpikeDepthError(f"Could not read the value in --set {change}.") from error
+    except ValidationError as error:
+        faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+        raise SpikeDepthError(f"The recipe is not valid. {faults}.") from error

@@ -1,0 +1,203 @@
+import math
+
+import h5py
+import numpy as np
+import pytest
+from conftest import SHARED, needs_shared
+from PIL import Image
+from scipy.io import savemat
+
+import spikedepth as sd
+from spikedepth.datasets.dense import read_timestamps
+from spikedepth.datasets.opening import open_dataset
+from spikedepth.datasets.samples import Example, Reading, hold_out
+from spikedepth.datasets.views import Conditions, as_spikes, resize_label
+from spikedepth.evaluation import metrics
+from spikedepth.evaluation.protocols import PROTOCOLS
+
+TRUTH, PREDICTION = np.array([2.0, 2.0]), np.array([4.0, 1.0])
+
+
+def test_usual_metrics_by_hand():
+    expected = {"abs_rel": 0.75, "sq_rel": 1.25, "mae": 1.5, "rmse": math.sqrt(2.5), "rmse_log": math.log(2)}
+    expected |= {"si_log": 0.48045, "log10": 0.30103, "delta1": 0, "delta2": 0, "delta3": 0}
+    assert metrics.usual_metrics(TRUTH, PREDICTION) == pytest.approx(expected, abs=1e-5)
+    deltas = metrics.usual_metrics(np.ones(4), np.array([1.2, 1 / 1.3, 1.9, 1.25]))
+    assert [deltas[f"delta{power}"] for power in (1, 2, 3)] == [0.25, 0.75, 1]
+
+
+def test_the_authors_metrics_by_hand():
+    scores = metrics.spike_t_metrics(TRUTH, PREDICTION)
+    assert [scores[f"spike_t_{n}"] for n in ("sq_rel", "si_log", "median_diff")] == pytest.approx(
+        [0.625, 0, 0.5], abs=1e-5
+    )
+
+
+def test_interval_metrics_by_hand():
+    prediction, width = np.array([1.1, 1.1, 1.1, 1.1, 3]), np.array([0.2, 0.2, 0.2, 0.05, 1])
+    scores = metrics.interval_metrics(np.ones(5), prediction, prediction - width, prediction + width)
+    assert scores == pytest.approx({"interval_coverage": 0.6, "abs_rel_confident": 0.1})
+
+
+def saved(folder, maps):
+    for name, depth in maps.items():
+        sd.write_depth(folder / f"{name}.npy", depth)
+    return folder
+
+
+def labelled(folder, maps):
+    saved(folder / "depth", maps)
+    (folder / "rgb").mkdir()
+    for name, depth in maps.items():
+        Image.new("RGB", (2 * depth.shape[1], 2 * depth.shape[0])).save(folder / "rgb" / f"{name}.png")
+    return folder
+
+
+@pytest.mark.parametrize("hole", [0, np.nan, np.inf, -1])
+def test_alignment_only_on_request_and_holes_of_any_kind(cli, tmp_path, hole):
+    truth = np.linspace(1, 5, 48).reshape(6, 8)
+    data = labelled(tmp_path / "data", {"a": np.where(truth < 2, hole, truth), "empty": np.full((6, 8), hole)})
+    command = "evaluate", data, "--predictions", saved(tmp_path / "p", {"a": 2 * truth, "empty": truth}), "--json"
+    plain, aligned = cli(*command).json(), cli(*command, "--align", "median").json()
+    assert (plain["abs_rel"], plain["alignment"], plain["frames"]) == (pytest.approx(1), "none", 1)
+    assert (aligned["abs_rel"], aligned["alignment"]) == (pytest.approx(0, abs=1e-6), "median scaling")
+
+
+def test_scoring_nothing_is_an_error(cli, tmp_path):
+    data, maps = labelled(tmp_path / "data", {"a": np.zeros((6, 8))}), saved(tmp_path / "p", {"a": np.ones((6, 8))})
+    assert "nothing to score" in cli("evaluate", data, "--predictions", maps, status=1).err
+
+
+def test_nyu_crop_cap_and_frame_weights(cli, tmp_path):
+    truth, outside = np.full((480, 640), 2.0), np.full((480, 640), 9.0)
+    outside[45:471, 41:601] = 2
+    mostly_far = np.where(np.arange(640) < 100, 5, 30) * np.ones((480, 1))
+    data = labelled(tmp_path / "data", {"a": truth, "b": mostly_far})
+    maps = saved(tmp_path / "p", {"a": outside, "b": np.full((480, 640), 50.0)})
+    assert cli("evaluate", data, "--predictions", maps, "--protocol", "nyu", "--json").json()["abs_rel"] == 0.5
+
+
+def test_pairing_faults_are_named(pairs):
+    np.save(pairs / "depth/0.npy", np.ones((48, 48)))
+    with pytest.raises(sd.SpikeDepthError, match="aspect"):
+        open_dataset(pairs, Reading(), "test")[0].load()
+    (pairs / "depth/3.npy").unlink()
+    with pytest.raises(sd.SpikeDepthError, match=r"3\.png"):
+        open_dataset(pairs, Reading(), "test")
+
+
+def test_sparse_labels_survive_shrinking():
+    depth = np.full((40, 40), np.nan, np.float32)
+    depth[0, 0], depth[39, 21] = 2, 5
+    label = resize_label(depth, (4, 4))
+    assert (label[0, 0], label[3, 2], np.isfinite(label).sum()) == (2, 5, 2)
+
+
+def test_validation_is_held_out_in_runs():
+    training, validation = hold_out(list(range(100)), 0.1)
+    assert sorted(training + validation) == list(range(100))
+    assert len(validation) == 10 and (np.diff(validation) > 1).sum() == 1
+
+
+def test_as_spikes_takes_the_central_view(street):
+    image = np.asarray(Image.fromarray(street.image).resize((640, 480)))
+    example = Example(np.ones((480, 640)), sd.Camera.from_focal((480, 640), 512), image)
+    shown, view = as_spikes(example, "x", Conditions(light=0.03))
+    assert view.pixels((480, 640)) == (slice(40, 440), slice(0, 640))
+    assert (shown.camera.focal_px, shown.spikes.size, len(shown.spikes)) == (320, (250, 400), 128)
+    assert shown.spikes.mean_rate() == pytest.approx(0.0347, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "text", ["0 0.5\n1 0.75", "\ufeffindex,time\r\n0,0.5\r\n\r\n1,0.75\r\n", "# x\n0\t0.5\n1\t7.5e-1\n"]
+)
+def test_timestamps_as_people_save_them(tmp_path, text):
+    (tmp_path / "t.txt").write_bytes(text.encode())
+    numbers, seconds = read_timestamps(tmp_path / "t.txt")
+    assert (numbers, seconds.tolist()) == ([0, 1], [0.5, 0.75])
+
+
+def dense_sequence(folder, spike_times, depth_times, size=(8, 8)):
+    for part, times in (("spike/r128", spike_times), ("depth/data", depth_times)):
+        (folder / part).mkdir(parents=True)
+        (folder / part / "timestamps.txt").write_text("".join(f"{k} {time}\n" for k, time in enumerate(times)))
+    for k in range(len(spike_times)):
+        np.save(folder / f"spike/r128/spike_{k:010d}.npy", np.ones((128, *size), bool))
+    for k in range(len(depth_times)):
+        np.save(folder / f"depth/data/depth_{k:010d}.npy", np.full((*size, 1), k + 1.0))
+
+
+def test_dense_pairs_by_timestamp(tmp_path):
+    dense_sequence(tmp_path / "DENSE/train/a", [0, 0.1, 0.25], [0, 0.05, 0.1, 0.2, 0.3])
+    assert [s.load().depth[0, 0] for s in open_dataset(tmp_path, Reading(), "train")] == [3, 4]
+    dense_sequence(tmp_path / "DENSE/test/a", [0, 0.1], [0, 0.105])
+    with pytest.raises(sd.SpikeDepthError, match="stamped"):
+        open_dataset(tmp_path, Reading(), "test")
+
+
+def test_dense_protocol_is_the_authors_scorer(cli, tmp_path):
+    dense_sequence(tmp_path / "data/a", [0, 1, 2, 3], [0, 1, 2, 3], (260, 346))
+    truth = np.full((260, 346), 50.0)
+    truth[18:130, 61:285], truth[130:242, 61:285] = 0, 5000  # clipped to 3.346 and 1000
+    np.save(tmp_path / "data/a/depth/data/depth_0000000003.npy", truth)
+    maps = saved(tmp_path / "p", {"a/0000000003": np.full((260, 346), 10.0)})
+    scores = cli("evaluate", tmp_path / "data", "--predictions", maps, "--protocol", "dense", "--json").json()
+    near = 10 / (1000 * math.exp(-5.7)) - 1
+    assert scores["frames"] == 1
+    assert scores["spike_t_sq_rel"] == pytest.approx((near**2 + 0.99**2) / 2, rel=1e-5)
+    assert scores["spike_t_abs_rel_under_10m"] == pytest.approx(near, rel=1e-5)
+
+
+def test_official_nyu_files(tmp_path):
+    images = np.random.default_rng(0).integers(0, 255, (3, 3, 640, 480), np.uint8)
+    with h5py.File(tmp_path / "nyu_depth_v2_labeled.mat", "w") as file:
+        file["images"], file["depths"] = images, np.arange(1, 4.0)[:, None, None] * np.ones((640, 480))
+    savemat(tmp_path / "splits.mat", {"trainNdxs": [[1], [3]], "testNdxs": [[2]]})
+    (example,) = (sample.load() for sample in open_dataset(tmp_path, Reading(), "test"))
+    assert (example.depth.shape, example.depth[0, 0], example.camera.fx) == ((480, 640), 2, 518.86)
+    assert (example.image[5, 9] == images[1, :, 9, 5]).all()
+    assert len(open_dataset(tmp_path / "nyu_depth_v2_labeled.mat", Reading(), "train")) == 2
+
+
+@pytest.mark.parametrize(("protocol", "abs_rel"), [("make3d", 1), ("make3d-c2", 0.2 * 0.75 + 0.8)])
+def test_make3d_c1_and_c2(cli, tmp_path, protocol, abs_rel):
+    grid = np.full((55, 305, 4), 10.0)
+    grid[:11, :, 3] = 80
+    for folder in ("Test134", "Gridlaserdata"):
+        (tmp_path / "data" / folder).mkdir(parents=True)
+    savemat(tmp_path / "data/Gridlaserdata/depth_sph_corr-10.21op.mat", {"Position3DGrid": grid})
+    Image.new("RGB", (69, 92)).save(tmp_path / "data/Test134/img-10.21op.jpg")
+    maps = saved(tmp_path / "p", {"img-10.21op": np.full((92, 69), 20.0)})
+    scores = cli("evaluate", tmp_path / "data", "--predictions", maps, "--protocol", protocol, "--json").json()
+    assert scores["abs_rel"] == pytest.approx(abs_rel)
+
+
+def test_spike_stereo_layout(cli, tmp_path, street, street_spikes):
+    clip = tmp_path / "outdoor/left/0001/0000"
+    sd.write_dat(clip / "0000.dat", street_spikes)
+    np.save(clip / "0000_gt.npy", street.depth)
+    (example,) = (sample.load() for sample in open_dataset(tmp_path, Reading(), "test"))
+    assert np.array_equal(example.spikes.unpack(), street_spikes[136:264])
+    scores = cli("evaluate", tmp_path, "--model", "tiny", "--focal", 400, "--json").json()
+    assert scores["input"] == "spikes" and scores["delta3"] > 0.5
+
+
+def test_models_and_their_saved_predictions_score_alike(cli, tmp_path, pairs):
+    for part, suffix in (("rgb", "png"), ("depth", "npy")):
+        (pairs / f"{part}/0.{suffix}").rename(pairs / f"{part}/<b>$x^$.{suffix}")
+    cli("predict", pairs / "rgb", "-o", tmp_path / "p", "--model", "tiny", "--interval")
+    command = "evaluate", pairs, "--model", "tiny", "--model", "nrf", "--predictions", tmp_path / "p"
+    direct, forest, from_files = cli(*command, "--json", "--report", tmp_path / "r.html").json()
+    for name in ("abs_rel", "interval_coverage"):
+        assert direct[name] == pytest.approx(from_files[name], abs=1e-3)
+    assert forest["abs_rel"] != direct["abs_rel"]
+    page = (tmp_path / "r.html").read_text()
+    assert "alignment: none" in page and "<b>" not in page and page.count("<img") == 19
+    assert "crop: none; depth cap: none" in cli(*command).out
+
+
+@needs_shared
+def test_real_make3d_has_the_ground_at_the_bottom():
+    for sample in open_dataset(SHARED / "data/make3d", PROTOCOLS["make3d"].reading(), "test"):
+        depth = sample.load().depth
+        assert np.median(depth[-40:]) < np.median(depth[:200]) / 2
