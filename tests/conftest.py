@@ -12,6 +12,7 @@ from PIL import Image
 import spikedepth as sd
 from spikedepth.cli.app import main
 from spikedepth.formats.images import grey
+from spikedepth.networks.pretrained import sha256
 from spikedepth.simulation.motion import simulate_window
 from spikedepth.simulation.rendering import render
 from spikedepth.simulation.shots import random_shot
@@ -87,3 +88,19 @@ def write_pairs(folder, count=8, size=(48, 64)):
 @pytest.fixture
 def pairs(tmp_path):
     return write_pairs(tmp_path / "pairs")
+
+
+@pytest.fixture(scope="session")
+def small_backbone(tmp_path_factory):
+    """A two-block DINOv2 from transformers with random weights, its folder, and the settings that describe it."""
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    config = Dinov2Config(
+        hidden_size=128, num_hidden_layers=2, num_attention_heads=2, image_size=70, layerscale_value=0.5
+    )
+    reference, folder = Dinov2Model(config).eval(), tmp_path_factory.mktemp("backbone")
+    reference.save_pretrained(folder)
+    fields = {"backbone_sha256": sha256(folder / "model.safetensors"), "backbone_width": 128, "backbone_blocks": 2}
+    return SimpleNamespace(reference=reference, folder=folder, fields=fields | {"spike_cells": 24, "image_cells": 24})

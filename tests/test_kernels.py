@@ -7,6 +7,7 @@ from conftest import SHARED, needs_shared
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from plain_reconstruction import PLAIN
 
 import spikedepth as sd
 from spikedepth.formats.images import grey
@@ -75,6 +76,13 @@ def test_tfstp_follows_the_published_recurrence():
     spikes[times] = 1
     assert tfstp(pack(spikes))[0, 0] == pytest.approx((first + second) / 2, rel=1e-5)
     assert tfstp(pack(periodic([1, 5, 32], 600)))[0] == pytest.approx([1, 1 / 5, 1 / 32], rel=1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_reconstructions_equal_plain_numpy(street_spikes, method):
+    rates_of, window = METHODS[method]
+    spikes = street_spikes[:window, :, :77]
+    assert np.allclose(rates_of(pack(spikes)), PLAIN[method](spikes), atol=1e-6)
 
 
 @needs_shared

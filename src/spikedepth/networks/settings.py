@@ -66,8 +66,8 @@ class TinySettings(_Settings):
 
     cell = 16
     architecture: Literal["tiny"] = "tiny"
-    spike_cells: PositiveInt = 126
-    image_cells: PositiveInt = 150
+    spike_cells: PositiveInt = 160
+    image_cells: PositiveInt = 192
 
 
 class ForestSettings(_Settings):

@@ -13,6 +13,8 @@ from spikedepth.datasets.augmentation import log_uniform, random_spikes, vary_ph
 from spikedepth.datasets.samples import Example, Sample
 from spikedepth.datasets.views import View, resize_label
 from spikedepth.errors import SpikeDepthError
+from spikedepth.formats.images import resize_image
+from spikedepth.inference.model import Model
 from spikedepth.networks.inputs import check_window, image_input, input_size
 from spikedepth.networks.settings import SpikeTSettings
 from spikedepth.resampling import resize, resize_nearest
@@ -38,6 +40,16 @@ class _Plan:
     size: Size
 
 
+def _taught(teacher: Model, example: Example, other: Example, rng: np.random.Generator) -> Example:
+    """A picture that is in no data set, blended from two that are, with the teacher's depth for it."""
+    assert example.image is not None and other.image is not None
+    height, width = example.camera.size
+    # The share of the second picture drifts across the frame, so that each is clear somewhere.
+    share = resize(rng.uniform(-0.6, 1.2, (2, 3)), (height, width)).clip(0, 1)[..., None]
+    image = (example.image * (1 - share) + resize_image(other.image, (height, width)) * share).astype(np.uint8)
+    return Example(teacher.predict_image(image, example.camera).depth, example.camera, image)
+
+
 class Batches(torch.utils.data.Dataset[Batch]):
     """`batches[step]` is this process's part of that step's batch."""
 
@@ -49,6 +61,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         steps: int,
         rank: int = 0,
         processes: int = 1,
+        teacher: Model | None = None,
     ) -> None:
         if recipe.batch_size % processes:
             raise SpikeDepthError(
@@ -62,6 +75,9 @@ class Batches(torch.utils.data.Dataset[Batch]):
             raise SpikeDepthError("This model learns from photographs, and the data has spikes only.")
         both = photographs and self.settings.takes_images and self.settings.takes_spikes
         self._spike_share = recipe.spike_share if both else float(self.settings.takes_spikes)
+        if teacher and not photographs:
+            raise SpikeDepthError("A teacher labels photographs, and the data has spikes only.")
+        self._teacher = teacher
         self._recorded = any(sample.has_spikes for sample in data)
 
     def __len__(self) -> int:
@@ -96,6 +112,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
             from_extra = bool(self._extra) and rng.random() < extra_share
             samples = self._extra if from_extra else self._data
             example = samples[int(rng.integers(len(samples)))].load()
+            if self._teacher and not from_extra and rng.random() < self.recipe.teacher_share:
+                example = _taught(self._teacher, example, samples[int(rng.integers(len(samples)))].load(), rng)
             tone = max(1.0, self.recipe.tone) if from_extra else self.recipe.tone
             make = self._crop if isinstance(self.settings, SpikeTSettings) else self._view
             arrays = make(example, plan, tone, rng)

@@ -20,6 +20,7 @@ from spikedepth.datasets.samples import Sample
 from spikedepth.errors import SpikeDepthError, reading
 from spikedepth.evaluation.metrics import Scores
 from spikedepth.evaluation.protocols import Protocol
+from spikedepth.inference.model import Model
 from spikedepth.inference.torch_engine import fast_dtype
 from spikedepth.networks.checkpoints import save_network
 from spikedepth.networks.forest import IntervalStretch
@@ -43,6 +44,7 @@ class TrainingData:
     protocol: Protocol
     extra: Sequence[Sample] = ()
     """A second source, such as generated scenes, that is mixed into every batch."""
+    teacher: Model | None = None
 
 
 @dataclass
@@ -70,7 +72,7 @@ class Trainer:
         self.epoch_steps = math.ceil(len(data.training) / recipe.batch_size)
         self.steps = recipe.epochs * self.epoch_steps if recipe.epochs else recipe.steps
         rank, processes = self.accelerator.process_index, self.accelerator.num_processes
-        self.batches = Batches(recipe, data.training, data.extra, self.steps, rank, processes)
+        self.batches = Batches(recipe, data.training, data.extra, self.steps, rank, processes, data.teacher)
         # float16 would need loss scaling, so GPUs without bfloat16 train in float32.
         self.objective = objective_for(network, recipe, torch.float32 if dtype == torch.float16 else dtype)
         self.wrapped = self.accelerator.prepare(self.objective)
@@ -89,9 +91,9 @@ class Trainer:
         names = [
             [sample.name for sample in part] for part in (self.data.training, self.data.validation, self.data.extra)
         ]
-        first = self.data.training[0].load()
+        first, teacher = self.data.training[0].load(), self.data.teacher and self.data.teacher.sha256
         units = [first.camera.focal_px, float(np.nansum(first.depth))]
-        return json.dumps([self.recipe.model_dump(), self.start, self.data.protocol.name, names, units])
+        return json.dumps([self.recipe.model_dump(), self.start, teacher, self.data.protocol.name, names, units])
 
     def _resume(self) -> None:
         path = self.folder / STATE_NAME
@@ -125,6 +127,12 @@ class Trainer:
             }
             with atomic_path(self.folder / STATE_NAME) as partial:
                 torch.save(state, partial)
+
+    def _training_mode(self) -> None:
+        self.objective.train()
+        for module in self.network.modules():
+            if self.recipe.freeze_norms and isinstance(module, torch.nn.BatchNorm2d):
+                module.eval()
 
     def _train_step(self, batch: dict[str, torch.Tensor]) -> float:
         with torch.random.fork_rng([self.accelerator.device] if self.accelerator.device.type == "cuda" else []):
@@ -160,7 +168,7 @@ class Trainer:
         result = validate(self.network, self.data.validation, self.data.protocol)
         value = float(np.mean([scores["abs_rel"] for scores in result.scores.values()]))
         value = self._validation_loss() if self.recipe.best_by == "loss" else value
-        self.objective.train()
+        self._training_mode()
         self.history.scores[self.step] = result.scores
         if value < self.history.best_value:
             self.history.best_step, self.history.best_value = self.step, value
@@ -176,6 +184,7 @@ class Trainer:
         record: dict[str, Any] = {
             "recipe": self.recipe.model_dump(exclude={"settings"}),
             "start": self.start,
+            "teacher": self.data.teacher and self.data.teacher.sha256,
             "step": self.step,
             "frames": {name: len(getattr(self.data, name)) for name in ("training", "validation", "extra")},
             "validation": scores,
@@ -190,7 +199,7 @@ class Trainer:
             else None
         )
         checks = {math.ceil(self.steps * k / self.recipe.validations) for k in range(1, self.recipe.validations + 1)}
-        workers = 8 if self.accelerator.device.type == "cuda" else 0
+        workers = 8 if self.accelerator.device.type == "cuda" and not self.data.teacher else 0
         loader = torch.utils.data.DataLoader(
             self.batches, None, sampler=range(self.step, self.steps), num_workers=workers, generator=torch.Generator()
         )
@@ -208,7 +217,7 @@ class Trainer:
         try:
             if self.start and not self.history.scores:
                 check()
-            self.objective.train()
+            self._training_mode()
             saved = time.monotonic()
             for batch in loader:
                 loss = self._train_step(batch)

@@ -32,6 +32,8 @@ class Recipe(BaseModel):
     validation_share: float = Field(default=0.15, gt=0, lt=1)
     best_by: Literal["abs_rel", "loss"] = "abs_rel"
     store_half: bool = False
+    freeze_norms: bool = False
+    """Keep BatchNorm's stored statistics, which a few frames from one rig would only spoil."""
 
     extra_share: float = Field(default=0.45, ge=0, le=1)
     """How much of each batch comes from the extra data, if there is any."""
@@ -44,6 +46,8 @@ class Recipe(BaseModel):
     zoom: float = Field(default=1.3, ge=1)
     tone: float = 0.6
     """The strength of photometric changes. The extra data always gets at least 1."""
+    teacher_share: float = Field(default=0.5, ge=0, le=1)
+    """How many of the main data's views are blends labelled by the teacher, if there is one."""
     crop: PositiveInt = 224
     """Spike-T only: the side of the random crop."""
 
@@ -71,9 +75,28 @@ RECIPES = {
         **_SHIPPED,
     ),
     "tiny": Recipe(
-        settings=TinySettings(), steps=5000, batch_size=8, backbone_rate=0.3, vary_shape=True, zoom=1.6, **_SHIPPED
+        settings=TinySettings(),
+        steps=4000,
+        batch_size=8,
+        learning_rate=2e-3,
+        backbone_rate=0.5,
+        vary_shape=True,
+        cells=(0.5, 1.0),
+        zoom=1.5,
+        extra_share=0.4,
+        spike_share=0.6,
+        **_SHIPPED,
     ),
-    "nrf": Recipe(settings=ForestSettings(), steps=4000, batch_size=8, learning_rate=3e-3, zoom=1.4, **_SHIPPED),
+    "nrf": Recipe(
+        settings=ForestSettings(),
+        steps=3000,
+        batch_size=8,
+        learning_rate=3e-3,
+        weight_decay=0.1,
+        validations=3,
+        zoom=1.4,
+        **_SHIPPED,
+    ),
     "spike-t": _SPIKE_T,
     "spike-t-published": _SPIKE_T.model_copy(
         update={
@@ -92,7 +115,14 @@ RECIPES = {
 def fine_tuning(settings: Settings) -> Recipe:
     """A short, gentle run for a few dozen labelled frames."""
     return Recipe(
-        settings=settings, steps=240, batch_size=4, learning_rate=3e-4, validations=6, cells=(0.85, 0.85), zoom=1.25
+        settings=settings,
+        steps=240,
+        batch_size=4,
+        learning_rate=3e-4,
+        validations=6,
+        freeze_norms=True,
+        cells=(0.85, 0.85),
+        zoom=1.25,
     )
 
 

@@ -8,6 +8,7 @@ from spikedepth.datasets.samples import Reading, hold_out
 from spikedepth.errors import SpikeDepthError
 from spikedepth.evaluation.protocols import protocol_named
 from spikedepth.formats.calibration import Lens
+from spikedepth.inference.loading import load_model
 from spikedepth.networks.card import DEFAULT_MODEL, find_checkpoint
 from spikedepth.networks.checkpoints import load_network, network_to_train
 from spikedepth.networks.pretrained import sha256
@@ -29,6 +30,7 @@ class TrainingJob:
     lens: Lens = field(default_factory=Lens)
     depth_scale: float | None = None
     backbone: Path | None = None
+    teacher: str | None = None
 
     def _data(self, recipe: Recipe) -> TrainingData:
         protocol = protocol_named(self.protocol)
@@ -37,7 +39,8 @@ class TrainingJob:
         if not validation:
             training, validation = hold_out(training, recipe.validation_share)
         extra = open_dataset(self.extra, Reading(window=how.window), "train") if self.extra else []
-        return TrainingData(training, validation, protocol, extra)
+        teacher = load_model(self.teacher, backbone=self.backbone) if self.teacher else None
+        return TrainingData(training, validation, protocol, extra, teacher)
 
     def trainer(self) -> Trainer:
         if self.recipe and not self.start:

@@ -1,0 +1,178 @@
+"""Prints the tables in docs/performance.md. Run it on an idle machine: `make benchmark`.
+
+Name sections (models, papers, commands, scale, kernels, gpu) to run only those. All inputs are simulated.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from PIL import Image
+from yardstick import seconds, yardstick_seconds
+
+import spikedepth as sd
+from spikedepth.formats.images import grey
+from spikedepth.inference.loading import inference_network
+from spikedepth.inference.torch_engine import TorchEngine
+from spikedepth.networks.card import find_checkpoint
+from spikedepth.networks.checkpoints import network_to_train, save_network
+from spikedepth.networks.settings import SpikeTSettings
+from spikedepth.simulation.motion import shift_flow, simulate_window
+from spikedepth.simulation.rendering import render
+from spikedepth.simulation.shots import random_shot
+from spikedepth.spikes.reconstruction import METHODS
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from literal_forest import literal_reach
+from plain_reconstruction import PLAIN
+
+Rows = Iterator[tuple[str, ...]]
+SHOT = random_shot(1, (250, 400), "street")
+STREET = render(SHOT).image
+
+
+def recording(folder: Path, frames: int, size: tuple[int, int] = (250, 400)) -> Path:
+    path = folder / f"{frames}-{size[0]}.dat"
+    if not path.exists():
+        picture = grey(np.asarray(Image.fromarray(STREET).resize(size[::-1])))
+        window = simulate_window(picture, shift_flow(4, np.random.default_rng(0)))
+        sd.write_dat(path, (window[: frames - start] for start in range(0, frames, 128)))
+    return path
+
+
+def spike_t(folder: Path) -> Path:
+    save_network(network_to_train(SpikeTSettings(), 0), path := folder / "spike-t.safetensors")
+    return path
+
+
+def per_window(model: sd.Model, path: Path) -> float:
+    """From the file to metres at full size."""
+    windows = len(sd.open_recording(path)) // model.window
+    return seconds(lambda: deque(model.stream(sd.open_recording(path)), 0)) / windows
+
+
+def command(*arguments: object) -> tuple[float, float]:
+    """Seconds and peak megabytes of one `spikedepth` process."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, "-m", "spikedepth", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    if process.returncode:
+        raise RuntimeError(f"spikedepth {arguments} failed")
+    return time.perf_counter() - start, peak / 1e6
+
+
+def models(folder: Path) -> Rows:
+    yield "Python call", "Time each", "A second", "Times the yardstick"
+    window = sd.open_recording(recording(folder, 128))[:]
+    for name, frames in (("base", 6400), ("tiny", 20_000), ("nrf", 0)):
+        model, before = sd.load_model(name, device="cpu"), yardstick_seconds()
+        times = {"predict_image": seconds(lambda model=model: model.predict_image(STREET), 15)}
+        if frames:
+            times["predict_spikes"] = seconds(lambda model=model: model.predict_spikes(window), 15)
+            times["stream"] = per_window(model, recording(folder, frames))
+        yardstick = (before + yardstick_seconds()) / 2
+        for call, each in reversed(times.items()):
+            yield f"`{name}`, `{call}`", f"{each * 1e3:.1f} ms", f"{1 / each:.0f}", f"{yardstick / each:.1f}"
+    yield "The yardstick", f"{yardstick * 1e3:.0f} ms", f"{1 / yardstick:.1f}", "1"
+
+
+def papers(folder: Path) -> Rows:
+    yield "Published model", "Time", "Comparison"
+    window = sd.open_recording(recording(folder, 128))[:][:, :224, :224]
+    for precision in ("auto", "float32"):
+        model = sd.load_model(spike_t(folder), device="cpu", precision=precision)
+        each = seconds(lambda model=model: model.predict_spikes(window))
+        yield (
+            f"Spike-T at 224x224, precision {precision}",
+            f"{each:.2f} s",
+            f"{each / yardstick_seconds():.2f} yardsticks",
+        )
+    forest, picture = inference_network(find_checkpoint("nrf")), torch.rand(1, 3, 96, 128)
+    together = seconds(lambda: forest.reach(forest.features(picture)), 9)
+    literal = seconds(lambda: literal_reach(forest, picture), 1, warm_up=False)
+    yield "Forest, one window and node at a time, eager float32", f"{literal:.1f} s", ""
+    yield "Forest, all at once, eager float32", f"{together * 1e3:.1f} ms", f"{literal / together:.0f} times as fast"
+
+
+def commands(folder: Path) -> Rows:
+    yield "Command", "Time", "Peak memory", "Note"
+    one, out = recording(folder, 128), ("-o", folder / "out", "--overwrite")
+    for title, arguments in {
+        "`--help`": ["--help"],
+        "`info`, a recording": ["info", one],
+        "`info base`": ["info", "base"],
+        "`predict`, one window": ["predict", one, *out],
+    }.items():
+        taken, megabytes = sorted(command(*arguments) for _ in range(3))[1]
+        yield title, f"{taken:.2f} s", f"{megabytes:.0f} MB", ""
+    for name, frames in (("base", 2000), ("base", 20_000), ("tiny", 20_000)):
+        taken, megabytes = command("predict", recording(folder, frames), *out, "--model", name)
+        library = per_window(sd.load_model(name), recording(folder, 2000)) * (frames // 128)
+        note = f"{library / taken:.0%} of the library's rate, start-up included"
+        yield f"`predict`, `{name}`, {frames:,} frames", f"{taken:.1f} s", f"{megabytes:.0f} MB", note
+
+
+def scale(folder: Path) -> Rows:
+    yield "Large input", "Time", "Peak memory"
+    Image.fromarray(STREET).resize((6000, 4000)).save(folder / "large.jpg")
+    (folder / "many").mkdir()
+    Image.fromarray(STREET).save(folder / "many/0.jpg")
+    for index in range(1, 2000):
+        shutil.copy(folder / "many/0.jpg", folder / f"many/{index}.jpg")
+    predict, wide = ("predict", "-o", folder / "large"), recording(folder, 2560, (1000, 1000))
+    for title, arguments in {
+        "`predict`, `base`, 2,560 frames of 1000x1000": [*predict, wide, "--size", "1000x1000"],
+        "`predict`, `tiny`, 200,000 frames": [*predict, recording(folder, 200_000), "-m", "tiny"],
+        "`predict`, `base`, a 24-megapixel photograph": [*predict, folder / "large.jpg"],
+        "`predict`, `tiny`, 2,000 photographs": [*predict, folder / "many", "-m", "tiny"],
+        "`reconstruct`, 20,000 frames to video": ["reconstruct", recording(folder, 20_000), "-o", folder / "x.mp4"],
+        "`simulate`, a street of 7,680 frames": ["simulate", "-o", folder / "street.dat", "--scene", "street"],
+        "`export`, `base`": ["export", "-o", folder / "base.onnx"],
+    }.items():
+        taken, megabytes = command(*arguments)
+        yield title, f"{taken:.1f} s", f"{megabytes:.0f} MB"
+
+
+def kernels(folder: Path) -> Rows:
+    yield "From the file, 250x400", "Ours", "Plain NumPy", "Ratio"
+    source = sd.open_recording(recording(folder, 2000))
+    for name, (method, window) in METHODS.items():
+        ours = seconds(lambda method=method, window=window: method(source.packed(0, window)), 15)
+        plain = seconds(lambda name=name, window=window: PLAIN[name](source[:window]))
+        yield name.upper(), f"{ours * 1e3:.2f} ms", f"{plain * 1e3:.1f} ms", f"{plain / ours:.1f}"
+    yield "Rendering a street, one core", f"{seconds(lambda: render(SHOT), 9) * 1e3:.0f} ms", "", ""
+
+
+def gpu(folder: Path) -> Rows:
+    yield "Model on the GPU", "Windows a second", "Eager float32", "Ratio"
+    for name in ("base", "tiny", spike_t(folder)):
+        network, path = inference_network(find_checkpoint(name)).cuda(), recording(folder, 20_000)
+        eager = per_window(sd.Model("eager", "", network.settings, TorchEngine(network, "float32")), path)
+        tuned = per_window(sd.load_model(name, device="cuda"), path)
+        yield Path(name).stem, f"{1 / tuned:.0f}", f"{1 / eager:.0f}", f"{eager / tuned:.1f}"
+
+
+def main() -> None:
+    sections = [models, papers, commands, scale, kernels, *[gpu] * torch.cuda.is_available()]
+    print(f"{os.cpu_count()} cores, PyTorch {torch.__version__}, {sd.load_model().engine.description}")
+    with tempfile.TemporaryDirectory() as folder:
+        for section in sections:
+            if section.__name__ in sys.argv or len(sys.argv) == 1:
+                for index, row in enumerate(section(Path(folder))):
+                    line = f"| {' | '.join(row)} |"
+                    print(line if index else f"\n{line}\n{'|---' * len(row)}|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

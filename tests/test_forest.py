@@ -1,0 +1,59 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from literal_forest import literal_reach
+from scipy import optimize, stats
+
+from spikedepth.networks.checkpoints import network_to_train
+from spikedepth.networks.forest import Leaves, bilateral, route
+from spikedepth.networks.settings import ForestSettings
+
+
+def test_path_probabilities_by_hand():
+    logits = torch.logit(torch.tensor([0.8, 0.5, 0.1])).view(1, 1, 3, 1, 1)
+    assert route(logits, 2).flatten().tolist() == pytest.approx([0.4, 0.4, 0.02, 0.18])
+
+
+def test_all_windows_at_once_equal_one_at_a_time():
+    network = network_to_train(ForestSettings(trees=2, tree_height=4, channels=4, bilateral_radius=0), seed=0)
+    picture = torch.rand(1, 3, 24, 40, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        for _ in range(30):  # gives the norms statistics of their own
+            network(picture)
+        for level in network.levels:
+            level.split_weight *= 5
+        together = network.eval().reach(network.features(picture))[0]
+    assert together.std((2, 3)).max() > 0.05
+    assert torch.allclose(together, literal_reach(network, picture), atol=1e-5)
+
+
+def test_quantiles_are_those_of_the_mean_of_the_trees():
+    means, weights = torch.tensor([[0.0, 2.0], [0.3, 1.5]]), torch.tensor([[0.9, 0.1], [0.4, 0.6]])
+
+    def quantile(level):
+        return optimize.brentq(lambda x: (weights.numpy() * stats.norm.cdf(x, means, 0.2)).sum() / 2 - level, -2, 4)
+
+    found = Leaves(means, 0.2).quantiles(weights.view(1, 2, 2, 1, 1)).flatten()
+    assert found.tolist() == pytest.approx([quantile(0.5), quantile(0.05), quantile(0.95)], abs=3e-3)
+
+
+def test_reestimated_leaves_find_the_clusters_and_ignore_holes():
+    rng = np.random.default_rng(0)
+    labels = torch.tensor(np.array([rng.normal(0, 0.1, 2000), rng.normal(2, 0.3, 2000), np.ones(2000)])).float()[
+        None, None
+    ]
+    valid, leaves = labels != 1, Leaves(torch.tensor([[0.7, 1.2]]), 0.5)
+    for _ in range(20):
+        leaves.reestimate(leaves.evidence(torch.full((1, 1, 2, 3, 2000), 0.5), labels, valid))
+    assert [*leaves.mean[0], *leaves.spread[0]] == pytest.approx([0, 2, 0.1, 0.3], abs=0.02)
+
+
+def test_bilateral_weights_by_hand():
+    values = torch.tensor([1.0, 0, 0]).view(1, 1, 1, 3).requires_grad_()
+    smoothed = bilateral(values, torch.tensor([0.0, 0, 1]).view(1, 1, 1, 3), 1, 0.1).flatten()
+    neighbour = math.exp(-0.5) / (1 + math.exp(-0.5))
+    assert smoothed.tolist() == pytest.approx([1 - neighbour, neighbour, 0], abs=1e-6)
+    smoothed[1].backward()  # a label at the middle pixel trains the neighbour that looks like it, and not the other
+    assert values.grad.flatten().tolist() == pytest.approx([neighbour, 1 - neighbour, 0], abs=1e-6)
