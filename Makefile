@@ -1,10 +1,10 @@
 PYTHON ?= python3
 NYU ?= ../shared/data/nyu-v2
 BIN := .venv/bin
-# Training is a fifth quicker when freed memory and prepared convolutions are kept for reuse.
+# Training is quicker when freed memory and prepared convolutions are kept for reuse.
 TRAIN := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=4000000000 \
-	ONEDNN_PRIMITIVE_CACHE_CAPACITY=20000 LRU_CACHE_CAPACITY=20000 OMP_NUM_THREADS=1 \
-	$(BIN)/torchrun --nproc-per-node 2 -m spikedepth train $(NYU)/train --protocol nyu
+	ONEDNN_PRIMITIVE_CACHE_CAPACITY=20000 LRU_CACHE_CAPACITY=20000 OMP_NUM_THREADS=1
+ON_NYU := -m spikedepth train $(NYU)/train --protocol nyu
 
 .PHONY: demo test benchmark weights
 
@@ -22,9 +22,9 @@ benchmark: .venv/installed
 
 weights: .venv/installed
 	$(BIN)/spikedepth simulate --layout stills --count 4000 -o runs/scenes
-	$(TRAIN) --recipe base --extra runs/scenes -o runs/base
-	$(TRAIN) --recipe tiny --extra runs/scenes -o runs/tiny
-	$(TRAIN) --recipe nrf -o runs/nrf
+	$(TRAIN) $(BIN)/torchrun --nproc-per-node 2 $(ON_NYU) --recipe base --extra runs/scenes -o runs/base
+	$(TRAIN) $(BIN)/python $(ON_NYU) --recipe tiny --extra runs/scenes -o runs/tiny
+	$(TRAIN) $(BIN)/python $(ON_NYU) --recipe nrf -o runs/nrf
 	for name in base tiny nrf; do cp runs/$$name/model.safetensors src/spikedepth/weights/$$name.safetensors; done
 
 .venv/installed: pyproject.toml constraints.txt

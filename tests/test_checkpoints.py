@@ -2,7 +2,6 @@ import json
 import shutil
 
 import huggingface_hub
-import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -59,7 +58,7 @@ def test_a_failed_download_says_what_to_do(monkeypatch, network, tmp_path):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     save_network(network, tmp_path / "x.safetensors")
     with pytest.raises(sd.SpikeDepthError, match=r"Could not download facebook/dinov2-small.*--backbone"):
-        sd.load_model(tmp_path / "x.safetensors").predict_image(np.eye(50, dtype=np.uint8))
+        sd.load_model(tmp_path / "x.safetensors")
 
 
 def test_hub_ids(monkeypatch, tiny):

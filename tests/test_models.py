@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 from conftest import SHARED, STILL, needs_shared, run_python
 
 import spikedepth as sd
@@ -57,8 +58,17 @@ def test_tuned_path_agrees_with_float32_pytorch(street, name):
 
 @pytest.mark.parametrize("name", ["base", "tiny"])
 def test_exact_cpu_path_and_gpu_code_path_agree(street_dat, name):
-    exact, batched = (list(m.stream(street_dat)) for m in (model(name, precision="float32"), reference(name)))
+    exact, batched = (
+        list(m.stream(street_dat)) for m in (model(name, device="cpu", precision="float32"), reference(name))
+    )
     assert len(exact) == 3 and all(log_gap(*pair).max() < 5e-3 for pair in zip(exact, batched, strict=True))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("name", ["base", "tiny"])
+def test_gpu_agrees_with_the_cpu(street_dat, name):
+    on_gpu, on_cpu = (list(m.stream(street_dat, stride=8)) for m in (model(name, device="cuda"), reference(name)))
+    assert all(log_gap(*pair).mean() < 0.02 for pair in zip(on_gpu, on_cpu, strict=True))
 
 
 @pytest.mark.parametrize("frames", [32, 77, 400])

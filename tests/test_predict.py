@@ -1,5 +1,4 @@
 import json
-import os
 from functools import partial
 
 import h5py
@@ -55,7 +54,7 @@ def test_images_whose_names_collide(predict, tmp_path, street):
         Image.fromarray(street.image[:, :333]).save(tmp_path / "in" / name)
     (tmp_path / "in/a/._x.png").write_bytes(b"resource fork")
     assert "[red]z" in predict(tmp_path / "in", "--format", "png").out
-    assert sorted(os.listdir(tmp_path / "out")) == ["[red]z", "a_x", "b_x", "y.jpg", "y.png"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["[red]z", "a_x", "b_x", "y.jpg", "y.png"]
     assert listing(tmp_path / "out/a_x") == ["depth/000000.png", "meta.json", "preview.png"]
     assert sd.read_depth(tmp_path / "out/a_x/depth/000000.png").shape == (250, 333)
     assert predict(tmp_path, "--format", "png").out.count("already finished") == 5  # results are not taken for inputs
@@ -105,7 +104,7 @@ def test_bad_inputs_are_reported_and_the_rest_finish(predict, tmp_path, street_d
         "does not exist",
     ):
         assert cause in errors
-    assert sorted(os.listdir(tmp_path / "out")) == ["dark", "street"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["dark", "street"]
 
 
 def test_video_input_keeps_one_colour_scale(predict, tmp_path, street):

@@ -92,7 +92,8 @@ def test_arrays_give_the_same_frames(tmp_path, monkeypatch, street_spikes, suffi
 
 
 def test_ambiguous_arrays_are_named(tmp_path):
-    noise = np.random.default_rng(0).random((40, 50, 60)) < 0.3
+    rng = np.random.default_rng(0)
+    noise = rng.random((40, 50, 60)) < rng.random((50, 60))
     np.savez(tmp_path / "two.npz", left=noise, right=~noise)
     with pytest.raises(sd.SpikeDepthError, match=r"left, right.*--key"):
         sd.open_recording(tmp_path / "two.npz")

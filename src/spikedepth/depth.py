@@ -13,7 +13,7 @@ FAR_M = 1000.0
 
 @dataclass(frozen=True)
 class DepthMap:
-    """Depth at the input's size. Every array is (H, W); all are NaN if the input held no picture."""
+    """Depth at the input's size. Every array is (H, W); all are NaN if the spikes held no picture."""
 
     depth: np.ndarray
     """float32 metres along the optical axis."""

@@ -45,6 +45,9 @@ def train(
     extra: Annotated[
         Path | None, Option(metavar="DIR", help="More data to mix into every batch, such as generated scenes.")
     ] = None,
+    teacher: Annotated[
+        str | None, Option(metavar="MODEL", help="Also learn from this model's depth for blends of the photographs.")
+    ] = None,
     steps: Annotated[int | None, Option(min=1, help="Training steps.")] = None,
     changes: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change the recipe or the network.")
@@ -63,7 +66,7 @@ def train(
 
     changes = [*(changes or []), *([f"steps={steps}"] if steps else [])]
     job = TrainingJob(
-        data, output, start, recipe, changes, extra, protocol, options.lens(context), depth_scale, backbone
+        data, output, start, recipe, changes, extra, protocol, options.lens(context), depth_scale, backbone, teacher
     )
     trainer, first = job.trainer(), process_share()[0] == 0
     if first and trainer.recipe.settings.uses_focal and trainer.data.training[0].load().camera.source == "assumed":

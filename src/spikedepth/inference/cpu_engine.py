@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spikedepth.inference.engine import Precision
-from spikedepth.inference.graph_cache import cached_graphs
+from spikedepth.inference.graph_cache import cached_graphs, is_cached
 from spikedepth.inference.openvino_import import openvino
 from spikedepth.networks.inputs import image_input, input_size, spike_input
 from spikedepth.networks.settings import Settings, SpikeTSettings
+from spikedepth.spikes.kernels import SLICES
 from spikedepth.spikes.packing import PackedFrames
 
 if TYPE_CHECKING:
@@ -74,6 +75,9 @@ class CpuEngine:
         self.workers = min(_usable_cores(), _MOST_WORKERS)
         self._graphs, self._compiled = cache(self._load_graphs), lru_cache(_KEPT_SIZES)(self._compile)
         self._lock = threading.Lock()
+
+    def has_cached_graphs(self) -> bool:
+        return any(is_cached(f"{self._fingerprint} {(channels,)}") for channels in (SLICES, 3))
 
     def _load_graphs(self, shape: tuple[int, ...]) -> dict[str, Any]:
         def trace() -> dict[str, Any]:

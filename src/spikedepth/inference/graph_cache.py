@@ -39,6 +39,10 @@ def _checksums(entry: Path) -> str:
     )
 
 
+def is_cached(description: str) -> bool:
+    return (cache_folder() / _entry_name(description) / _CHECKSUMS).is_file()
+
+
 def cached_graphs(description: str, trace: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     """The graphs for `description`, from the cache if its entry is whole, else traced and stored."""
     folder, ov = cache_folder(), openvino()

@@ -11,7 +11,8 @@ from spikedepth.errors import SpikeDepthError
 from spikedepth.inference.engine import Precision
 from spikedepth.inference.model import Model
 from spikedepth.networks.card import AUTHORS_SUFFIXES, DEFAULT_MODEL, find_checkpoint, read_card
-from spikedepth.networks.pretrained import sha256
+from spikedepth.networks.pretrained import backbone_file, sha256
+from spikedepth.networks.settings import BaseSettings
 
 if TYPE_CHECKING:
     from spikedepth.networks.layers import DepthNetwork
@@ -57,13 +58,13 @@ def load_model(
     if device.partition(":")[0] not in ("auto", "cpu", "cuda"):
         raise SpikeDepthError(f"The device is 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
     path = find_checkpoint(model)
-    fingerprint = sha256(path)
+    fingerprint, folder = sha256(path), Path(backbone) if backbone else None
 
     @cache
     def network() -> "DepthNetwork":
         if sha256(path) != fingerprint:
             raise SpikeDepthError(f"{path} has changed since it was loaded. Load it again.")
-        return inference_network(path, Path(backbone) if backbone else None)
+        return inference_network(path, folder)
 
     if device != "cpu" and _has_cuda():
         from spikedepth.inference.torch_engine import BatchedEngine
@@ -75,4 +76,7 @@ def load_model(
     from spikedepth.inference.cpu_engine import CpuEngine
 
     settings = network().settings if path.suffix in AUTHORS_SUFFIXES else read_card(path).settings
-    return Model(str(model), fingerprint, settings, CpuEngine(settings, fingerprint, network, precision))
+    engine = CpuEngine(settings, fingerprint, network, precision)
+    if isinstance(settings, BaseSettings) and (folder or not engine.has_cached_graphs()):
+        backbone_file(settings, folder)  # so that a missing or wrong backbone is reported once, not for every input
+    return Model(str(model), fingerprint, settings, engine)

@@ -49,12 +49,12 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.engine.description})"
 
-    def _in_metres(self, output: np.ndarray, camera: Camera, blank: bool, time_s: float = 0.0) -> DepthMap:
+    def _in_metres(self, output: np.ndarray, camera: Camera, blank: bool = False, time_s: float = 0.0) -> DepthMap:
         zoom = camera.zoom if self.settings.uses_focal else 1.0
         limit = greatest_depth(self.settings)
         planes = resize(np.minimum(output * np.float32(zoom), np.float32(limit)), camera.size)
         if blank:
-            message = "The input holds no picture (every pixel is the same), so its depth is NaN."
+            message = "The input holds no picture (no pixel ever fires, or all always do), so its depth is NaN."
             warnings.warn(message, SpikeDepthWarning, stacklevel=3)
             planes[:] = np.nan
         low, high = planes[1:] if len(planes) == 3 else (None, None)
@@ -68,8 +68,7 @@ class Model:
         """
         image = as_rgb(image)
         camera = _camera(image.shape[:2], focal_px)
-        blank = bool((image[0] == image[0, 0]).all() and (image == image[0, 0]).all())
-        return self._in_metres(self.engine.run_image(image, alone), camera, blank)
+        return self._in_metres(self.engine.run_image(image, alone), camera)
 
     def predict_spikes(
         self, window: np.ndarray | PackedFrames, focal_px: Focal = None, *, alone: bool = True
@@ -143,4 +142,6 @@ class Model:
             maps = self._predict_windows(batch, focal_px, rate, alone=False)
             return [(depth_map, spikes) for depth_map, (_, spikes) in zip(maps, batch, strict=True)]
 
-        return in_order(work, windows, self.engine.workers, self.engine.batch)
+        # A live source may pause, and its windows must not wait for a batch to fill.
+        stored = isinstance(source, Recording | np.ndarray)
+        return in_order(work, windows, self.engine.workers, self.engine.batch if stored else 1)

@@ -16,7 +16,7 @@ def in_order(
     """Apply `work` to batches of `items` on a pool of threads, reading only a little ahead.
 
     A thread of its own reads the items, so a result never waits for input that has yet to arrive, as it would
-    with `Executor.map`. For the same reason a batch is sent unfilled when no other is waiting.
+    with `Executor.map`.
     """
     pending: queue.Queue[Future[Sequence[Result]] | BaseException | None] = queue.Queue(2 * workers)
     abandoned, pool = threading.Event(), ThreadPoolExecutor(workers)
@@ -29,7 +29,7 @@ def in_order(
                 if abandoned.is_set():
                     return
                 gathered.append(item)
-                if len(gathered) == batch or pending.empty():
+                if len(gathered) == batch:
                     pending.put(pool.submit(work, gathered))
                     gathered = []
         except BaseException as error:

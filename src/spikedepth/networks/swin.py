@@ -36,13 +36,11 @@ def _from_windows(tokens: Tensor, grid: Triple, window: Triple) -> Tensor:
 
 def _roll_mask(grid: Triple, window: Triple, shift: Triple, device: torch.device) -> Tensor:
     """(windows, N, N) penalties for pairs of tokens that only the roll brought together."""
-    wrapped = sum(
-        (index >= side - by) << axis
-        for axis, (index, side, by) in enumerate(zip(np.indices(grid), grid, shift, strict=True))
+    slices, rows, columns = (
+        (torch.arange(side, device=device) >= side - by).float() for side, by in zip(grid, shift, strict=True)
     )
-    regions = _to_windows(torch.from_numpy(np.asarray(wrapped, np.float32)).to(device)[None, ..., None], grid, window)[
-        0
-    ]
+    wrapped = 4 * slices[:, None, None] + 2 * rows[:, None] + columns
+    regions = _to_windows(wrapped[None, ..., None], grid, window)[0]
     return (regions != regions.transpose(1, 2)) * _APART
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from spikedepth.atomic import atomic_path
 from spikedepth.camera import Camera, Size
+from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.depth_files import write_depth
 from spikedepth.formats.images import write_image
 from spikedepth.simulation.rendering import Shot, render
@@ -56,6 +57,15 @@ def _write_still(folder: Path, size: Size, kind: str | None, seed: int, index: i
 def write_stills(
     folder: Path, count: int, size: Size = STILL_SIZE, kind: str | None = None, seed: int = 0
 ) -> Iterator[None]:
-    """Fill rgb/, depth/ and camera/ with one still from each of `count` worlds, yielding after each."""
+    """Fill rgb/, depth/ and camera/ with one still from each of `count` worlds, yielding after each.
+
+    Stills that an earlier, equal call finished are kept.
+    """
+    note, request = folder / "stills.json", json.dumps({"simulated": True, "size": size, "scene": kind, "seed": seed})
+    if not note.exists() and not any(folder.glob("*/*")):
+        with atomic_path(note) as unfinished:
+            unfinished.write_text(request)
+    if not note.exists() or note.read_text() != request:
+        raise SpikeDepthError(f"{folder} holds other data. Choose another output folder.")
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         yield from pool.map(partial(_write_still, folder, size, kind, seed), range(count))

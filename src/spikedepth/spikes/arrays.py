@@ -20,7 +20,7 @@ from spikedepth.spikes.packing import MAX_SIDE, PackedFrames, pack
 TimeAxis = Literal["first", "last"]
 _CHUNK_BYTES = 1 << 24
 _SENSOR_SIZES = {(250, 400), (260, 346), (1000, 1000)}
-_PROBE_SIDE = 96
+_PROBE_SIDE, _PROBE_BYTES = 96, 1 << 25
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,10 @@ class _Stored:
     opened: Callable[[], AbstractContextManager[Callable[[int, int], np.ndarray]]]
     seekable: bool
     reversed_axes: bool = False  # Fortran order: the user's axes are these, backwards
+
+    @property
+    def user_shape(self) -> tuple[int, ...]:
+        return self.shape[::-1] if self.reversed_axes else self.shape
 
     def slabs(self, least: int = 1) -> Iterator[tuple[int, np.ndarray]]:
         step = least * max(1, _CHUNK_BYTES // (least * self.itemsize * math.prod(self.shape[1:])))
@@ -122,31 +126,26 @@ def _choose(path: Path, key: str | None) -> _Stored:
     return contents[names[0]]
 
 
-def _likeness(block: np.ndarray, axis: int) -> float:
-    """The correlation between neighbours along an axis."""
-    values = np.moveaxis(block, axis, 0)
-    return float((values[1:] * values[:-1]).mean() / (values.var() + 1e-9)) if len(values) > 1 else 0.0
+def _is_refractory(block: np.ndarray, axis: int) -> bool:
+    """Whether a spike makes the next along this axis less likely. That holds in time, as firing spends the charge."""
+    values = np.moveaxis(block - block.mean(axis, keepdims=True), axis, 0)
+    if len(values) < 8 or not values.any():
+        return False
+    correlation = (values[1:] * values[:-1]).mean() / values.var() + 1 / (len(values) - 1)
+    return bool(correlation < -0.01 - 5 / math.sqrt(block.size))
 
 
 def _time_is_stored_first(path: Path, stored: _Stored) -> bool:
-    """Find the time axis by a known sensor's size, or else by the way that pixels fire."""
-    shape = stored.shape[::-1] if stored.reversed_axes else stored.shape
-    first, last = shape[1:] in _SENSOR_SIZES, shape[:2] in _SENSOR_SIZES
-    if first != last:
-        return first != stored.reversed_axes
+    """Find the time axis by the way that pixels fire, or else by a known sensor's size."""
+    affordable = _PROBE_BYTES // (stored.itemsize * math.prod(stored.shape[1:]))
     with stored.opened() as read:
-        rows = min(
-            stored.shape[0], _PROBE_SIDE, max(16, 4 * _CHUNK_BYTES // (stored.itemsize * math.prod(stored.shape[1:])))
-        )
-        block = (read(0, rows)[:, : 2 * _PROBE_SIDE, : 2 * _PROBE_SIDE] != 0).astype(np.float32)
-    if block.min() == block.max():
-        return not stored.reversed_axes
-    # A pixel that has just fired has no charge left, so along time, unlike space, a spike makes the next less likely.
-    block -= block.mean()
-    margin = 0.015 + 4 / math.sqrt(block.size)
-    along_first, along_last = _likeness(block, 0), _likeness(block, 2)
-    if abs(along_first - along_last) > margin:
-        return along_first < along_last
+        slab = read(0, min(stored.shape[0], _PROBE_SIDE, max(8, affordable)))
+    block = (slab[:, : 2 * _PROBE_SIDE, : 2 * _PROBE_SIDE] != 0).astype(np.float32)
+    if (stored_first := _is_refractory(block, 0)) != _is_refractory(block, 2):
+        return stored_first
+    shape = stored.user_shape
+    if (first := shape[1:] in _SENSOR_SIZES) != (shape[:2] in _SENSOR_SIZES):
+        return first != stored.reversed_axes
     raise SpikeDepthError(
         f"{path} has shape {shape}, and neither that nor its content shows which axis is time. "
         "Give --time-axis first or --time-axis last."
@@ -160,7 +159,7 @@ class ArraySource:
         self._path = path
         with reading(path, f"a {path.suffix.lower()} array file"):
             self._stored = stored = _choose(path, key)
-            shape = stored.shape[::-1] if stored.reversed_axes else stored.shape
+            shape = stored.user_shape
             if time_axis is None and (shape[1:] == expected_size) != (shape[:2] == expected_size):
                 time_axis = "first" if shape[1:] == expected_size else "last"
             if min(max(shape[1:]), max(shape[:2])) > MAX_SIDE:
