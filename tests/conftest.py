@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import settings
 from PIL import Image
 
 import spikedepth as sd
@@ -20,6 +21,8 @@ from spikedepth.simulation.shots import random_shot
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data is not beside the checkout")
 STILL = np.zeros((2, 1, 1))
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -17,7 +17,7 @@ from spikedepth.spikes.kernels import slice_rates, tallies
 from spikedepth.spikes.packing import pack
 from spikedepth.spikes.reconstruction import METHODS, tfi, tfp, tfstp
 
-quick = settings(derandomize=True, deadline=None, max_examples=25)
+quick = settings(max_examples=25)
 
 
 def periodic(intervals, frames=128):

@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 from conftest import SHARED, STILL, needs_shared
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -141,7 +141,6 @@ def test_indexing_is_numpys(street_dat, street_spikes, index):
     assert np.array_equal(sd.open_recording(street_dat)[index], street_spikes[index])
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 90)), st.integers(1, 20), st.integers(1, 30), st.integers(0, 20), st.integers(45, 99))
 def test_windows_do_not_depend_on_the_chunks(cuts, window, stride, start, stop):
     frames = (np.random.default_rng(0).random((90, 2, 11)) < 0.5).astype(np.uint8)

@@ -7,7 +7,9 @@ if TYPE_CHECKING:
     from spikedepth.camera import Camera
     from spikedepth.depth import DepthMap
     from spikedepth.errors import SpikeDepthError, SpikeDepthWarning
+    from spikedepth.events import Events
     from spikedepth.formats.depth_files import read_depth, write_depth
+    from spikedepth.formats.event_files import read_events
     from spikedepth.formats.images import read_image
     from spikedepth.inference.loading import load_model
     from spikedepth.inference.model import Model
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Camera": "camera",
     "DepthMap": "depth",
+    "Events": "events",
     "Model": "inference.model",
     "Recording": "spikes.recording",
     "SpikeDepthError": "errors",
@@ -25,6 +28,7 @@ _HOMES = {
     "load_model": "inference.loading",
     "open_recording": "spikes.recording",
     "read_depth": "formats.depth_files",
+    "read_events": "formats.event_files",
     "read_image": "formats.images",
     "write_dat": "spikes.dat",
     "write_depth": "formats.depth_files",
@@ -32,6 +36,7 @@ _HOMES = {
 __all__ = [
     "Camera",
     "DepthMap",
+    "Events",
     "Model",
     "Recording",
     "SpikeDepthError",
@@ -39,6 +44,7 @@ __all__ = [
     "load_model",
     "open_recording",
     "read_depth",
+    "read_events",
     "read_image",
     "write_dat",
     "write_depth",

@@ -26,6 +26,15 @@ class DepthMap:
     """Depths from here on mean "beyond the model's range", which is where it puts the sky."""
     time_s: float = 0.0
     """The middle of the window, from the start of the recording."""
+    relative: np.ndarray | None = None
+    """From a model that gives no metres: inverse depth of unknown scale and shift. `depth` is then NaN."""
+
+    def planes(self) -> dict[str, np.ndarray]:
+        """The arrays that hold a result, by name: `depth` and any interval, or `relative` alone."""
+        if self.relative is not None:
+            return {"relative": self.relative}
+        named = {"depth": self.depth, "low": self.low, "high": self.high}
+        return {name: plane for name, plane in named.items() if plane is not None}
 
     def scaled(self, factor: float | np.ndarray) -> "DepthMap":
         """The same map with every distance multiplied by `factor`, a number or one per pixel."""

@@ -36,9 +36,12 @@ def evaluate(
     ] = None,
     protocol: options.Protocol = None,
     kind: Annotated[
-        Literal["image", "spikes"] | None, Option("--input", help="Spikes are simulated where the data has none.")
+        Literal["image", "spikes", "events"] | None,
+        Option("--input", help="Spikes are simulated where the data has none."),
     ] = None,
-    align: Annotated[Literal["none", "median"], Option(help="median scales each prediction to its truth.")] = "none",
+    align: Annotated[
+        Literal["none", "median", "scale-shift"], Option(help="Fit each prediction to its truth first.")
+    ] = "none",
     as_json: options.Json = False,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also draw a report.")] = None,
     depth_scale: options.DepthScale = None,
@@ -65,10 +68,11 @@ def evaluate(
     """Score models, or saved predictions, against true depth."""
     from spikedepth.datasets.opening import open_dataset
     from spikedepth.datasets.views import Conditions
+    from spikedepth.evaluation.predictors import Predictor, default_input, model_predictor
     from spikedepth.evaluation.protocols import protocol_named
     from spikedepth.evaluation.results import Result, comparison_rows
     from spikedepth.evaluation.saved import saved_predictor
-    from spikedepth.evaluation.scoring import Predictor, default_input, model_predictor, score_frames
+    from spikedepth.evaluation.scoring import score_frames
     from spikedepth.inference.loading import load_model
 
     rules, (rank, processes), results = protocol_named(protocol), process_share(), []
@@ -82,9 +86,9 @@ def evaluate(
 
     def score(name: str, given: str, predictor: Predictor, workers: int) -> None:
         share = samples[rank::processes]
-        scored = tracked(score_frames(share, predictor, rules, align == "median", workers), len(share), name)
+        scored = tracked(score_frames(share, predictor, rules, align, workers), len(share), name)
         frames = _from_every_process([frame for frame in scored if frame])
-        results.append(Result(name, given, predictor, rules, align == "median", frames))
+        results.append(Result(name, given, predictor, rules, align, frames))
 
     for model in loaded:
         chosen = kind or ("spikes" if motion or light is not None else default_input(model, samples))

@@ -38,7 +38,7 @@ def _model_facts(model: str) -> dict[str, Any]:
         card = Card(settings=load_published(path).settings)
     else:
         card = read_card(path)
-    takes = [kind for kind in ("spikes", "images") if getattr(card.settings, f"takes_{kind}")]
+    takes = [kind for kind in ("spikes", "images", "events") if getattr(card.settings, f"takes_{kind}")]
     about = {"file": str(path), "megabytes": round(path.stat().st_size / 1e6, 1), "takes": " and ".join(takes)}
     return about | {"uses_focal_length": card.settings.uses_focal} | card.model_dump()
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from spikedepth.formats.calibration import Lens
 
 _CAMERA, _FILE, _RUNNING = "Camera", "Recording layout", "Running"
-MODEL_HELP = "base, tiny, nrf, a checkpoint, a training folder, a hub id or the Spike-T authors' .pth.tar."
+MODEL_HELP = "base, tiny, nrf, a checkpoint, a folder, a hub id, the Spike-T authors' .pth.tar, or tfstp+MODEL."
 
 Model = Annotated[str, Option("--model", "-m", help=MODEL_HELP)]
 Backbone = Annotated[

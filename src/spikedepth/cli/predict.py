@@ -12,7 +12,9 @@ _WRITING, _FRAMES = "What to write", "Frames"
 
 def _summary(meta: dict[str, Any]) -> str:
     notes = [f"{meta['frames']} depth map{'s' * (meta['frames'] != 1)}"]
-    if known := meta["known_distance"]:
+    if not meta["metric"]:
+        notes.append("relative depth, not metres")
+    elif known := meta["known_distance"]:
         notes.append(
             f"scaled by {known['factor']:.3f} so that pixel ({known['x']}, {known['y']}) is at {known['metres']:g} m"
         )
@@ -34,7 +36,7 @@ def _summary(meta: dict[str, Any]) -> str:
 def predict(
     context: typer.Context,
     inputs: Annotated[
-        list[Path], Argument(help="Recordings, images, videos or folders; - reads .dat bytes from a pipe.")
+        list[Path], Argument(help="Recordings, images, videos, events or folders; - reads .dat bytes from a pipe.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets a folder for each input.")],
     model: options.Model = "base",
@@ -80,6 +82,10 @@ def predict(
         int | None,
         Option(min=1, help="Input frames between depth maps.", show_default="the window", rich_help_panel=_FRAMES),
     ] = None,
+    packet: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Events per depth map.", show_default="1/30", rich_help_panel=_FRAMES),
+    ] = None,
     size: options.FrameSize = None,
     stored_width: options.StoredWidth = None,
     flip: options.Flip = None,
@@ -97,7 +103,9 @@ def predict(
     from spikedepth.jobs.prediction import Outputs, Prediction
     from spikedepth.jobs.sources import Selection
 
-    selection = Selection(options.lens(context), options.recording_options(context), window, stride, start, stop)
+    selection = Selection(
+        options.lens(context), options.recording_options(context), window, stride, start, stop, packet
+    )
     colours, known = (colour_range and ColourScale(*colour_range), known_distance and KnownDistance(*known_distance))
     outputs = Outputs(file_format, interval, cloud, preview, fps, colours, smooth, known)
     paths, (rank, processes) = find_inputs(inputs), process_share()

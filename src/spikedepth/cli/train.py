@@ -40,7 +40,11 @@ def train(
         Option("--from", metavar="MODEL", help="The model to fine-tune.", show_default="base, without --recipe"),
     ] = None,
     recipe: Annotated[
-        str | None, Option(help="Train from scratch: base, tiny, nrf, spike-t or spike-t-published.")
+        str | None,
+        Option(
+            help="Train from scratch: base, tiny, nrf, spike-t, spike-t-published, unet, e2depth, ramnet, "
+            "ramnet-image or ramnet-events."
+        ),
     ] = None,
     extra: Annotated[
         Path | None, Option(metavar="DIR", help="More data to mix into every batch, such as generated scenes.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from spikedepth.camera import Camera
 from spikedepth.errors import SpikeDepthError
+from spikedepth.events import Events
 from spikedepth.formats.calibration import Lens
 from spikedepth.spikes.packing import WINDOW, PackedFrames
 
@@ -23,6 +24,7 @@ class Example:
     camera: Camera  # of the image or the spikes
     image: np.ndarray | None = None  # (H, W, 3) uint8
     spikes: PackedFrames | None = None
+    events: Callable[[], Events] | None = None  # those since the previous frame, read on demand
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Sample:
     load: Callable[[], Example]
     has_image: bool = True
     has_spikes: bool = False
+    has_events: bool = False
+    sequence: Sequence["Sample"] = field(default=(), repr=False, compare=False)
+    """The consecutive frames that this is one of, at `position`."""
+    position: int = 0
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from spikedepth.camera import Size
 from spikedepth.datasets import nyu
 from spikedepth.datasets.samples import Reading
 from spikedepth.datasets.views import View
@@ -11,6 +12,8 @@ from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.calibration import Lens
 from spikedepth.networks.settings import SPIKE_T_RANGE_M
 from spikedepth.spikes.packing import WINDOW
+
+_SPIKE_T_CROP = 224
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,13 @@ class Protocol:
             window,
             self.spike_t_scorer,
         )
+
+
+def spike_t_view(size: Size) -> View:
+    """The central 224x224 pixels, which are all that the Spike-T authors score."""
+    height, width = (min(side, _SPIKE_T_CROP) for side in size)
+    top, left = round((size[0] - height) / 2), round((size[1] - width) / 2)
+    return View(top / size[0], left / size[1], height / size[0], width / size[1])
 
 
 def _crop(top: float, bottom: float, left: float, right: float) -> View:

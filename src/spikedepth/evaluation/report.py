@@ -12,6 +12,7 @@ from PIL import Image
 
 from spikedepth.atomic import atomic_path
 from spikedepth.datasets.samples import Sample
+from spikedepth.evaluation.alignment import aligned
 from spikedepth.evaluation.results import Result, comparison_rows
 from spikedepth.evaluation.scoring import compare
 from spikedepth.formats.images import resize_image
@@ -58,7 +59,7 @@ def _frame_picture(result: Result, sample: Sample) -> str:
     shown = prediction.shown
     picture = window_picture(shown.spikes) if shown.spikes is not None else shown.image
     assert picture is not None
-    depth = planes[0] * (np.nanmedian(truth) / np.median(planes[0][~np.isnan(truth)]) if result.median_scaling else 1)
+    depth = aligned(planes, truth, result.alignment, prediction.relative)[0]
     near, far = np.nanquantile(truth, [0.01, 0.99]) * [0.8, 1.25]
     scale = ColourScale(float(f"{near:.2g}"), float(f"{far:.2g}"))
     sheet = side_by_side(error_panels(resize_image(picture, truth.shape), depth, truth, scale))

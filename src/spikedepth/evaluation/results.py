@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from spikedepth.evaluation.alignment import ALIGNMENT_WORDS, Alignment
 from spikedepth.evaluation.metrics import Scores
+from spikedepth.evaluation.predictors import Predictor
 from spikedepth.evaluation.protocols import Protocol
-from spikedepth.evaluation.scoring import FrameScores, Predictor, average
+from spikedepth.evaluation.scoring import FrameScores, average
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,7 @@ class Result:
     """What the predictor was given, in words."""
     predictor: Predictor
     protocol: Protocol
-    median_scaling: bool
+    alignment: Alignment
     frames: list[FrameScores]
 
     @property
@@ -34,7 +36,7 @@ class Result:
             "protocol": self.protocol.name,
             "crop": self.protocol.crop_name,
             "depth_cap_m": limit if limit < float("inf") else None,
-            "alignment": "median scaling" if self.median_scaling else "none",
+            "alignment": ALIGNMENT_WORDS[self.alignment],
             "focal_source": ", ".join(sorted({frame.focal_source for frame in self.frames})),
             "frames": len(self.frames),
         }

@@ -9,7 +9,7 @@ from spikedepth.datasets.pairs import by_name
 from spikedepth.datasets.samples import Example, Sample
 from spikedepth.datasets.views import View
 from spikedepth.errors import SpikeDepthError
-from spikedepth.evaluation.scoring import Prediction, Predictor
+from spikedepth.evaluation.predictors import Prediction, Predictor
 from spikedepth.formats.depth_files import DEPTH_SUFFIXES, read_depth
 
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from spikedepth.camera import Size
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError
-from spikedepth.formats.images import resize_image
+from spikedepth.formats.images import as_rgb, resize_image
 from spikedepth.resampling import resize_nearest
 
 _ROUND_VALUES = [digit * 10.0**power for power in range(-3, 5) for digit in (1, 2, 5)]
@@ -104,6 +104,15 @@ def side_by_side(panels: Sequence[Panel]) -> np.ndarray:
         place[:height] = panel.scale.colours(content) if panel.scale else content
         place[height:] = _legend(panel.title, panel.scale, width)
     return sheet
+
+
+def depth_panel(title: str, result: DepthMap, scale: ColourScale) -> Panel:
+    """Metres in colour. Relative depth is grey, with no scale, so that it cannot be taken for metres."""
+    if result.relative is None:
+        return Panel(title, result.depth, scale)
+    nearness = np.nan_to_num(result.relative)
+    greys = (nearness - nearness.min()) * (255 / (np.ptp(nearness) + 1e-12))
+    return Panel(f"{title}: relative, not metres; bright is near", as_rgb(greys.astype(np.uint8)))
 
 
 def error_panels(picture: np.ndarray, depth: np.ndarray, truth: np.ndarray, scale: ColourScale) -> list[Panel]:

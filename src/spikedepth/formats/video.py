@@ -22,7 +22,7 @@ def read_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
     with reading(path, "a video"), av.open(path.absolute(), options={"protocol_whitelist": "file"}) as container:
         stream, first_s = container.streams.video[0], None
         for index, frame in enumerate(container.decode(stream)):
-            time_s = index / float(stream.average_rate or PLAYBACK_FPS) if frame.pts is None else frame.time
+            time_s = index / float(stream.average_rate or PLAYBACK_FPS) if frame.time is None else frame.time
             first_s = time_s if first_s is None else first_s
             yield time_s - first_s, np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
 

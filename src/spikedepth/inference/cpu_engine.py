@@ -13,7 +13,7 @@ from spikedepth.inference.engine import Precision
 from spikedepth.inference.graph_cache import cached_graphs, is_cached
 from spikedepth.inference.openvino_import import openvino
 from spikedepth.networks.inputs import image_input, input_size, spike_input
-from spikedepth.networks.settings import Settings, SpikeTSettings
+from spikedepth.networks.settings import ModelSettings, NativeSettings
 from spikedepth.spikes.kernels import SLICES
 from spikedepth.spikes.packing import PackedFrames
 
@@ -64,7 +64,7 @@ class CpuEngine:
     batch = 1
 
     def __init__(
-        self, settings: Settings, fingerprint: str, network: Callable[[], "DepthNetwork"], precision: Precision
+        self, settings: ModelSettings, fingerprint: str, network: Callable[[], "DepthNetwork"], precision: Precision
     ) -> None:
         """`fingerprint` identifies the weights. `network` is called only if their graphs are not cached."""
         self._settings, self._fingerprint, self._network = settings, fingerprint, network
@@ -91,8 +91,8 @@ class CpuEngine:
         return cached_graphs(f"{self._fingerprint} {shape}", trace)
 
     def _compile(self, shape: tuple[int, ...], streams: int) -> _Compiled:
-        # Spike-T's attention masks depend on the frame size; the others are traced once for every size.
-        graphs = self._graphs(shape if isinstance(self._settings, SpikeTSettings) else shape[:1])
+        # The published networks' padding and masks depend on the frame size; ours are traced once for every size.
+        graphs = self._graphs(shape if isinstance(self._settings, NativeSettings) else shape[:1])
         return _Compiled(graphs, shape, self._dtype, streams)
 
     def _run(self, array: np.ndarray, alone: bool) -> np.ndarray:

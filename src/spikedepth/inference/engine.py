@@ -23,3 +23,12 @@ class Engine(Protocol):
         """`alone` says that no other call is in flight, so that this one may take every core."""
 
     def run_image(self, image: np.ndarray, alone: bool) -> np.ndarray: ...
+
+
+class EngineWithMemory(Engine, Protocol):
+    """The engine of a recurrent network. Each call starts from an empty state."""
+
+    def remembering(self) -> "EngineWithMemory":
+        """A copy whose calls each go on from the last."""
+
+    def run_prepared(self, prepared: np.ndarray) -> np.ndarray: ...

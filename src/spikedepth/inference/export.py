@@ -60,6 +60,10 @@ def export_onnx(
 
     Its inputs are `spikes` (T, H, W) or `image` (H, W, 3), both uint8, and `focal_px` if the model uses one.
     """
+    if network.settings.recurrent:
+        raise SpikeDepthError(
+            "A recurrent model cannot be exported: its file would forget each window before the next."
+        )
     settings, source = (network.settings, Model("source", "", network.settings, TorchEngine(network, "float32")))
     input_size(settings, size, kind == "spikes")
     focal_px = Camera.from_fov(size, 75).focal_px
@@ -68,7 +72,7 @@ def export_onnx(
         check_window(settings, window := window or source.window)
         raw = simulate_window(grey(raw), np.full((2, 1, 1), 2.0), frames=window).unpack()
     result = (source.predict_spikes if kind == "spikes" else source.predict_image)(raw, focal_px)
-    expected = [plane for plane in (result.depth, result.low, result.high) if plane is not None]
+    expected = list(result.planes().values())
     feed = {str(kind): raw} | ({"focal_px": np.array(focal_px, np.float32)} if settings.uses_focal else {})
 
     exporter_log = logging.getLogger("torch.onnx")

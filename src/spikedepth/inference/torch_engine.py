@@ -1,5 +1,6 @@
 """Running a network with PyTorch: the path for GPUs, and for validation during training."""
 
+import copy
 import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -11,7 +12,8 @@ from torch import Tensor
 from spikedepth.inference.engine import Precision
 from spikedepth.networks import inputs, raw_input
 from spikedepth.networks.layers import DepthNetwork
-from spikedepth.networks.settings import SpikeTSettings
+from spikedepth.networks.native import NativeNetwork
+from spikedepth.networks.settings import NativeSettings
 from spikedepth.spikes.packing import PackedFrames
 
 
@@ -32,24 +34,47 @@ class TorchEngine:
         self.dtype = fast_dtype(self.device) if precision == "auto" else torch.float32
         self.description = f"PyTorch on {self.device}, {str(self.dtype).removeprefix('torch.')}"
 
+    def _features(self, prepared: Tensor) -> Tensor:
+        return self.network.features(prepared)
+
     def _forward(self, prepared: Tensor) -> Tensor:
         # A captured graph cannot use autocast's cache of converted weights.
         with torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32, cache_enabled=False):
-            return self.network(prepared)
+            features = self._features(prepared)
+        return self.network.read_out(features.float())
 
     @torch.no_grad()
-    def _run(self, prepared: np.ndarray) -> np.ndarray:
+    def run_prepared(self, prepared: np.ndarray) -> np.ndarray:
         return self._forward(torch.from_numpy(prepared)[None].to(self.device))[0].cpu().numpy()
 
     def run_windows(self, windows: Sequence[PackedFrames], alone: bool) -> Sequence[np.ndarray]:
         settings = self.network.settings
         size = inputs.input_size(settings, windows[0].size, spikes=True)
-        return [self._run(inputs.spike_input(settings, window, size)) for window in windows]
+        return [self.run_prepared(inputs.spike_input(settings, window, size)) for window in windows]
 
     def run_image(self, image: np.ndarray, alone: bool) -> np.ndarray:
-        return self._run(
+        return self.run_prepared(
             inputs.image_input(image, inputs.input_size(self.network.settings, image.shape[:2], spikes=False))
         )
+
+
+class RecurrentEngine(TorchEngine):
+    network: NativeNetwork
+    _remembers, _state = False, None
+
+    def remembering(self) -> "RecurrentEngine":
+        engine = copy.copy(self)
+        engine._remembers, engine._state = True, None
+        return engine
+
+    def _features(self, prepared: Tensor) -> Tensor:
+        features, state = self.network.step(prepared, self._state)
+        self._state = state if self._remembers else None
+        return features[-1]
+
+
+def eager_engine(network: DepthNetwork, precision: Precision = "auto") -> TorchEngine:
+    return (RecurrentEngine if network.settings.recurrent else TorchEngine)(network, precision)
 
 
 class _Captured:
@@ -84,8 +109,8 @@ class BatchedEngine(TorchEngine):
         super().__init__(network, precision)
         self._lock = threading.Lock()
         self._captured = lru_cache(maxsize=2)(self._capture)
-        # Spike-T's full-size feature maps take far more memory than the other models'.
-        self._room = self._MOST_PIXEL_FRAMES // (8 if isinstance(network.settings, SpikeTSettings) else 1)
+        # The published networks' full-size feature maps take far more memory than ours.
+        self._room = self._MOST_PIXEL_FRAMES // (8 if isinstance(network.settings, NativeSettings) else 1)
 
     def _from_bits(self, bits: Tensor, width: int) -> Tensor:
         return self._forward(raw_input.spike_input(self.network.settings, raw_input.unpack(bits, width)))

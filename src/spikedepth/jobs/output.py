@@ -17,7 +17,7 @@ from spikedepth.formats.depth_files import write_depth
 FORMAT_VERSION = 1
 META, UNFINISHED = "meta.json", "unfinished.json"
 _OWN_FILE = re.compile(r"(\.partial-\d+-)?(\d{6,}\.(npy|png|tiff|ply)|preview\.(mp4|png)|depth\.h5)")
-_SUBFOLDERS = ("depth", "low", "high", "cloud")
+_SUBFOLDERS = ("depth", "low", "high", "relative", "cloud")
 
 
 def is_output_folder(folder: Path) -> bool:
@@ -73,18 +73,13 @@ class OutputFolder:
         (self.path / UNFINISHED).unlink()
 
 
-def _planes(result: DepthMap, interval: bool) -> dict[str, np.ndarray]:
-    planes = {"depth": result.depth, "low": result.low, "high": result.high} if interval else {"depth": result.depth}
-    return {name: plane for name, plane in planes.items() if plane is not None}
-
-
 @contextmanager
 def depth_writer(folder: Path, file_format: str, interval: bool) -> Iterator[Callable[[int, DepthMap], None]]:
     """A function that stores numbered depth maps: a file each, or all in one HDF5 file with times and intervals."""
     if file_format != "h5":
 
         def write_files(index: int, result: DepthMap) -> None:
-            for name, plane in _planes(result, interval).items():
+            for name, plane in list(result.planes().items())[: None if interval else 1]:
                 write_depth(folder / name / f"{index:06d}.{file_format}", plane)
 
         yield write_files
@@ -99,7 +94,7 @@ def depth_writer(folder: Path, file_format: str, interval: bool) -> Iterator[Cal
                 file.attrs.update(
                     spikedepth=FORMAT_VERSION, unit="metres", fx=camera.fx, fy=camera.fy, cx=camera.cx, cy=camera.cy
                 )
-            for name, values in (_planes(result, True) | {"time_s": np.array(result.time_s)}).items():
+            for name, values in (result.planes() | {"time_s": np.array(result.time_s)}).items():
                 if index == 0:
                     chunk = (1, *values.shape) if values.ndim else (1024,)
                     file.create_dataset(

@@ -15,7 +15,7 @@ from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.calibration import read_sidecar
 from spikedepth.formats.clouds import write_cloud
 from spikedepth.formats.images import write_image
-from spikedepth.formats.preview import PERCENT_SCALE, ColourScale, Panel, side_by_side
+from spikedepth.formats.preview import PERCENT_SCALE, ColourScale, Panel, depth_panel, side_by_side
 from spikedepth.formats.video import PLAYBACK_FPS, video_writer
 from spikedepth.inference.adjustments import KnownDistance, Smoother
 from spikedepth.inference.model import Model
@@ -53,7 +53,7 @@ class Outcome:
 
 
 def _panels(result: DepthMap, picture: np.ndarray, scale: ColourScale, interval: bool) -> list[Panel]:
-    panels = [Panel("scene", picture), Panel("depth", result.depth, scale)]
+    panels = [Panel("scene", picture), depth_panel("depth", result, scale)]
     if interval and result.low is not None and result.high is not None:
         width = 100 * (result.high - result.low) / result.depth
         panels.append(Panel("width of the 90% interval, relative to depth", width, PERCENT_SCALE))
@@ -84,11 +84,12 @@ def _write(source: Source, folder: OutputFolder, outputs: Outputs, progress: Cal
             if outputs.preview:
                 show(side_by_side(_panels(result, picture, scale, outputs.interval)))
             times.append(result.time_s)
-            blank += bool(np.isnan(result.depth[0, 0]))
+            blank += bool(np.isnan((result.depth if result.relative is None else result.relative)[0, 0]))
             progress(index + 1)
-    camera = first[0].camera
+    camera, metric = first[0].camera, first[0].relative is None
     return {
-        "unit": "metres along the optical axis",
+        "unit": "metres along the optical axis" if metric else "none: inverse depth of unknown scale and shift",
+        "metric": metric,
         "frames": len(times),
         "frames_without_picture": blank,
         "height": camera.size[0],
@@ -99,8 +100,8 @@ def _write(source: Source, folder: OutputFolder, outputs: Outputs, progress: Cal
         "focal_assumed": camera.source == "assumed",
         "intrinsics": {"fx": camera.fx, "fy": camera.fy, "cx": camera.cx, "cy": camera.cy},
         "known_distance": outputs.known and asdict(outputs.known) | {"factor": factor},
-        "sky_m": first[0].sky_m * factor,
-        "colour_range_m": [scale.low, scale.high],
+        "sky_m": first[0].sky_m * factor if metric else None,
+        "colour_range_m": [scale.low, scale.high] if metric else None,
         "time_s": times,
     }
 
@@ -114,6 +115,15 @@ class Prediction:
     outputs: Outputs
     overwrite: bool = False
     progress: Progress = lambda path, done, count: None
+
+    def __post_init__(self) -> None:
+        wanted = self.outputs
+        if not self.model.settings.gives_metres and (
+            wanted.cloud or wanted.known or wanted.smoothing or wanted.file_format != "npy"
+        ):
+            raise SpikeDepthError(
+                f"{self.model.name} is relative, and --cloud, --known-distance, --smooth and --format need metres."
+            )
 
     def _job(self, path: Path) -> dict[str, Any]:
         job = {"model": self.model.sha256, "engine": self.model.engine.description}

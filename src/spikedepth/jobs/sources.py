@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError, require_file
+from spikedepth.events import PACKET_S, events_picture
 from spikedepth.formats.calibration import Lens
+from spikedepth.formats.event_files import EVENT_TEXT_SUFFIXES, read_events
 from spikedepth.formats.images import IMAGE_SUFFIXES, read_image
 from spikedepth.formats.video import VIDEO_SUFFIXES, read_video
 from spikedepth.inference.model import Model
@@ -22,6 +24,7 @@ from spikedepth.spikes.dat import SENSOR_SIZE, Layout, read_pipe
 from spikedepth.spikes.picture import window_picture
 from spikedepth.spikes.recording import Recording, checked_rate, open_recording
 
+Item = TypeVar("Item")
 Frame = tuple[DepthMap, Callable[[], np.ndarray]]
 """A depth map, and a way to get its (H, W, 3) uint8 picture."""
 
@@ -37,6 +40,13 @@ class Selection:
     stride: int | None = None
     start: int = 0
     stop: int | None = None
+    packet_s: float | None = None
+
+    def of(self, frames: Iterable[Item]) -> Iterator[Item]:
+        """Those chosen, of a run whose length is not known."""
+        if self.start < 0 or (self.stop or 0) < 0:
+            raise SpikeDepthError("For a video or events, --start and --stop cannot be negative.")
+        return itertools.islice(frames, self.start, self.stop, self.stride)
 
 
 @dataclass(frozen=True)
@@ -71,16 +81,27 @@ def _spikes(model: Model, path: Path, chosen: Selection) -> Source:
 
 
 def _video(model: Model, path: Path, chosen: Selection) -> Source:
-    if chosen.start < 0 or (chosen.stop or 0) < 0:
-        raise SpikeDepthError("For a video, --start and --stop cannot be negative.")
-
     def work(batch: list[tuple[float, np.ndarray]]) -> list[Frame]:
         time_s, image = batch[0]
-        result = model.predict_image(image, chosen.lens.camera(image.shape[:2], path), alone=False)
+        result = running.predict_image(image, chosen.lens.camera(image.shape[:2], path), alone=False)
         return [(replace(result, time_s=time_s), lambda: image)]
 
-    frames = itertools.islice(read_video(path), chosen.start, chosen.stop, chosen.stride)
+    running, frames = model.remembering(), chosen.of(read_video(path))
     return Source("video", in_order(work, frames, model.engine.workers))
+
+
+def _events(model: Model, path: Path, chosen: Selection) -> Source:
+    events, running = read_events(path), model.remembering()
+    size = chosen.recording.get("size") or events.extent
+    camera, packet_s = chosen.lens.camera(size, path), PACKET_S if chosen.packet_s is None else chosen.packet_s
+    frames = (
+        (
+            replace(running.predict_events(packet, size), time_s=end_s, camera=camera),
+            partial(events_picture, packet, size),
+        )
+        for end_s, packet in chosen.of(events.packets(packet_s))
+    )
+    return Source("events", frames, facts={"packet_s": packet_s})
 
 
 def is_image(path: Path) -> bool:
@@ -88,11 +109,14 @@ def is_image(path: Path) -> bool:
 
 
 def open_source(model: Model, path: Path, chosen: Selection, alone: bool) -> Source:
+    if model.settings.takes_events and path.suffix.lower() in {".npy", *EVENT_TEXT_SUFFIXES}:
+        return _events(model, path, chosen)
     if path != PIPE:
         require_file(path)
         if path.suffix.lower() not in INPUT_SUFFIXES:
             raise SpikeDepthError(
-                f"{path} is not a kind of input that spikedepth reads: {', '.join(sorted(INPUT_SUFFIXES))}."
+                f"{path} is not a kind of input that spikedepth reads: {', '.join(sorted(INPUT_SUFFIXES))}. "
+                "Events need a model that takes them."
             )
     if is_image(path):
         image = read_image(path)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from safetensors import safe_open
 
 from spikedepth.errors import SpikeDepthError, reading
-from spikedepth.networks.pretrained import WEIGHTS_NAME, hub_weights
+from spikedepth.networks.pretrained import WEIGHTS_NAME, hub_file_if_any, hub_weights
 from spikedepth.networks.settings import Settings
 
 FORMAT_VERSION = 1
@@ -16,6 +16,8 @@ METADATA_KEY = "spikedepth"
 DEFAULT_MODEL = "base"
 SHIPPED = Path(__file__).parent.parent / "weights"
 AUTHORS_SUFFIXES = (".tar", ".pth", ".pt")
+_CONFIG_NAME = "config.json"
+_UNSHIPPED = ("spike-t", "unet", "e2depth", "ramnet", "ramnet-image", "ramnet-events")
 
 
 class Card(BaseModel):
@@ -41,6 +43,26 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.safetensors"))
 
 
+def _hub_id(model: str | Path) -> str | None:
+    """hf:OWNER/NAME always names the hub; a bare OWNER/NAME only if it cannot be a mistyped local path."""
+    path = Path(model)
+    bare_id = len(path.parts) == 2 and str(model)[0].isalnum() and not path.parent.exists()
+    if str(model).startswith("hf:") or (bare_id and path.suffix not in (".safetensors", *AUTHORS_SUFFIXES)):
+        return str(model).removeprefix("hf:")
+    return None
+
+
+def transformers_source(model: str | Path) -> str | None:
+    """The folder or hub id to give to transformers, if that is what `model` names."""
+    if isinstance(model, str) and model in shipped_names():
+        return None
+    repository = _hub_id(model)
+    config = hub_file_if_any(repository, _CONFIG_NAME) if repository else Path(model) / _CONFIG_NAME
+    if config and config.is_file() and b'"model_type"' in config.read_bytes():
+        return repository or str(model)
+    return None
+
+
 def find_checkpoint(model: str | Path) -> Path:
     """The file behind a shipped model's name, a path, a training folder or a hub id."""
     path = Path(model)
@@ -48,17 +70,16 @@ def find_checkpoint(model: str | Path) -> Path:
         return SHIPPED / f"{model}.safetensors"
     if path.is_file():
         return path
+    if transformers_source(model):
+        raise SpikeDepthError(f"{model} is a transformers model, which only predict and evaluate take.")
     if path.is_dir():
         if not (path / WEIGHTS_NAME).is_file():
             raise SpikeDepthError(f"{path} holds no {WEIGHTS_NAME}, so it is not a trained model's folder.")
         return path / WEIGHTS_NAME
     choices = f"Use {', '.join(shipped_names())}, a checkpoint, a folder from `spikedepth train`, or hf:OWNER/NAME."
-    # A bare OWNER/NAME counts as a hub id only if it cannot be a mistyped local path.
-    bare_id = len(path.parts) == 2 and str(model)[0].isalnum() and not path.parent.exists()
-    if str(model).startswith("hf:") or (bare_id and path.suffix not in (".safetensors", *AUTHORS_SUFFIXES)):
-        return hub_weights(str(model).removeprefix("hf:"), f"There is no such local path either. {choices}")
-    if model == "spike-t":
-        raise SpikeDepthError(
-            "No Spike-T weights ship. Give the authors' model_best.pth.tar, or train with --recipe spike-t."
-        )
+    if repository := _hub_id(model):
+        return hub_weights(repository, f"There is no such local path either. {choices}")
+    if model in _UNSHIPPED:
+        authors = ", or give the authors' model_best.pth.tar" * (model == "spike-t")
+        raise SpikeDepthError(f"No {model} weights ship. Train some with --recipe {model}{authors}.")
     raise SpikeDepthError(f"There is no model {str(model)!r}. {choices}")

@@ -14,9 +14,11 @@ from spikedepth.networks.layers import DepthNetwork
 from spikedepth.networks.nrf import ForestNetwork
 from spikedepth.networks.pretrained import backbone_file, hub_weights
 from spikedepth.networks.published import load_published
-from spikedepth.networks.settings import BaseSettings, ForestSettings, Settings, TinySettings
+from spikedepth.networks.ramnet import RamNet
+from spikedepth.networks.settings import BaseSettings, ForestSettings, Settings, SpikeTSettings, TinySettings
 from spikedepth.networks.spike_t import SpikeTNetwork
 from spikedepth.networks.tiny import IMAGENET_WEIGHTS, TinyNetwork
+from spikedepth.networks.unet import UNet
 
 _SMALL_TENSOR = 1024
 
@@ -30,7 +32,9 @@ def build_network(settings: Settings, backbone: Path | None = None) -> DepthNetw
             return TinyNetwork(settings)
         case ForestSettings():
             return ForestNetwork(settings)
-    return SpikeTNetwork(settings)
+        case SpikeTSettings():
+            return SpikeTNetwork(settings)
+    return UNet(settings) if settings.takes_spikes else RamNet(settings)
 
 
 def network_to_train(settings: Settings, seed: int, backbone: Path | None = None) -> DepthNetwork:
@@ -63,6 +67,6 @@ def save_network(network: DepthNetwork, path: Path, training: dict[str, Any] | N
         name: (tensor.half() if half and tensor.numel() > _SMALL_TENSOR else tensor).detach().cpu().contiguous()
         for name, tensor in network.state_dict().items()
     }
-    card = Card(settings=network.settings, training=training or {})
+    card = Card.model_validate({"settings": network.settings, "training": training or {}})
     with atomic_path(path) as partial:
         partial.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spikedepth.networks.settings import Settings
+from spikedepth.networks.settings import ModelSettings
 
 
 class DepthNetwork(nn.Module):
     """A network in two stages, so that the heavy one can run at reduced precision and the last in float32."""
 
-    settings: Settings
+    settings: ModelSettings
 
     def features(self, inputs: Tensor) -> Tensor:
         raise NotImplementedError

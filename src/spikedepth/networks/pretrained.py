@@ -1,7 +1,8 @@
-"""Finding files on the Hugging Face hub. This is the only code that uses the network."""
+"""Finding files on the Hugging Face hub."""
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from spikedepth.errors import SpikeDepthError
@@ -16,13 +17,25 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def hub_weights(repository: str, advice: str) -> Path:
-    """A repository's weights, from the hub's local cache if they are there and downloaded if not."""
+def _hub_file(repository: str, name: str) -> Path:
+    """From the hub's local cache, which also remembers the files that do not exist, or else downloaded."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    cached = try_to_load_from_cache(repository, name)
+    if cached is not None and not isinstance(cached, str) and name != WEIGHTS_NAME:
+        raise FileNotFoundError(name)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(repository, name))
+
+
+def hub_file_if_any(repository: str, name: str) -> Path | None:
+    with suppress(Exception):  # whatever went wrong is reported when the weights are asked for
+        return _hub_file(repository, name)
+    return None
+
+
+def hub_weights(repository: str, advice: str) -> Path:
     try:
-        cached = try_to_load_from_cache(repository, WEIGHTS_NAME)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, WEIGHTS_NAME))
+        return _hub_file(repository, WEIGHTS_NAME)
     except Exception as error:
         raise SpikeDepthError(
             f"Could not download {repository} from the Hugging Face hub ({type(error).__name__}). {advice}"

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from spikedepth.camera import Size
 from spikedepth.networks.inputs import input_size
-from spikedepth.networks.settings import Settings, SpikeTSettings
+from spikedepth.networks.settings import ModelSettings, NativeSettings
 from spikedepth.spikes.kernels import slice_edges
 
 
@@ -52,8 +52,8 @@ def resized(maps: Tensor, size: Size) -> Tensor:
     return F.interpolate(maps, size, mode="bilinear", antialias=size[0] < maps.shape[2] or size[1] < maps.shape[3])
 
 
-def spike_input(settings: Settings, spikes: Tensor) -> Tensor:
+def spike_input(settings: ModelSettings, spikes: Tensor) -> Tensor:
     """What the network takes, from (B, T, H, W) spikes."""
-    if isinstance(settings, SpikeTSettings):
+    if isinstance(settings, NativeSettings):
         return spikes
     return resized(slice_rates(spikes), input_size(settings, (int(spikes.shape[2]), int(spikes.shape[3])), spikes=True))

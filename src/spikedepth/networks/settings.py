@@ -1,7 +1,7 @@
 """What describes each architecture. Nothing here imports PyTorch, so a cached model runs without it."""
 
 import math
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -16,11 +16,13 @@ INTERVAL = 0.9
 SPIKE_T_RANGE_M = (FAR_M * math.exp(-5.7), FAR_M)
 
 
-class _Settings(BaseModel):
+class ModelSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     takes_images: ClassVar[bool] = True
     takes_spikes: ClassVar[bool] = True
+    takes_events: ClassVar[bool] = False
+    recurrent: ClassVar[bool] = False
     uses_focal: ClassVar[bool] = True
     """Whether depth is learnt for the canonical camera and rescaled by the user's focal length."""
     cell: ClassVar[int]
@@ -30,10 +32,20 @@ class _Settings(BaseModel):
     near_m: PositiveFloat = 0.15
     far_m: PositiveFloat = 200.0
 
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not self.near_m < self.far_m < math.inf:
+            raise ValueError("near_m must be less than far_m")
+        return self
+
     @property
     def usual_window(self) -> int:
         """How many spike frames make one depth map, unless the user says otherwise."""
         return WINDOW
+
+    @property
+    def gives_metres(self) -> bool:
+        return True
 
     def output_size(self, size: Size) -> Size:
         return size[0] // self.cell * self.outputs_per_cell, size[1] // self.cell * self.outputs_per_cell
@@ -44,7 +56,7 @@ class _Settings(BaseModel):
         return rows * self.cell, max(2, min(round(rows * size[1] / size[0]), round(cells))) * self.cell
 
 
-class BaseSettings(_Settings):
+class BaseSettings(ModelSettings):
     """Spike front end, DINOv2 with low-rank adapters, light decoder, forest head."""
 
     cell = PATCH
@@ -61,7 +73,7 @@ class BaseSettings(_Settings):
     image_cells: PositiveInt = 560
 
 
-class TinySettings(_Settings):
+class TinySettings(ModelSettings):
     """Spike front end, three stages of ResNet-18, light decoder."""
 
     cell = 16
@@ -70,7 +82,7 @@ class TinySettings(_Settings):
     image_cells: PositiveInt = 192
 
 
-class ForestSettings(_Settings):
+class ForestSettings(ModelSettings):
     """The Neural Regression Forest. Every size here is our choice: the poster gives none."""
 
     takes_spikes = False
@@ -88,23 +100,28 @@ class ForestSettings(_Settings):
     bilateral_colour_sigma: PositiveFloat = 0.15
 
 
-class SpikeTSettings(_Settings):
-    """The Spike Transformer. The defaults are the published network."""
+class NativeSettings(ModelSettings):
+    """Spike-T and its baselines, which see frames at their own size."""
 
     takes_images = False
     uses_focal = False
     cell = 8
-    architecture: Literal["spike-t"] = "spike-t"
     near_m: PositiveFloat = SPIKE_T_RANGE_M[0]
     far_m: PositiveFloat = SPIKE_T_RANGE_M[1]
     window: PositiveInt = WINDOW
-    slices: PositiveInt = 4
-    width: PositiveInt = 96
-    depths: tuple[PositiveInt, PositiveInt, PositiveInt] = (2, 2, 6)
 
     @property
     def usual_window(self) -> int:
         return self.window
+
+
+class SpikeTSettings(NativeSettings):
+    """The Spike Transformer. The defaults are the published network."""
+
+    architecture: Literal["spike-t"] = "spike-t"
+    slices: PositiveInt = 4
+    width: PositiveInt = 96
+    depths: tuple[PositiveInt, PositiveInt, PositiveInt] = (2, 2, 6)
 
     @model_validator(mode="after")
     def _divisible(self) -> "SpikeTSettings":
@@ -113,4 +130,58 @@ class SpikeTSettings(_Settings):
         return self
 
 
-Settings = Annotated[BaseSettings | TinySettings | ForestSettings | SpikeTSettings, Field(discriminator="architecture")]
+class BaselineSettings(NativeSettings):
+    width: PositiveInt = 32
+
+
+class UNetSettings(BaselineSettings):
+    architecture: Literal["unet"] = "unet"
+
+
+class E2DepthSettings(BaselineSettings):
+    recurrent = True
+    architecture: Literal["e2depth"] = "e2depth"
+
+
+class RamNetSettings(BaselineSettings):
+    takes_spikes, takes_images, takes_events, recurrent = False, True, True, True
+    architecture: Literal["ramnet"] = "ramnet"
+
+
+class ImageBaselineSettings(BaselineSettings):
+    takes_spikes, takes_images, recurrent = False, True, True
+    architecture: Literal["ramnet-image"] = "ramnet-image"
+
+
+class EventBaselineSettings(BaselineSettings):
+    takes_spikes, takes_events, recurrent = False, True, True
+    architecture: Literal["ramnet-events"] = "ramnet-events"
+
+
+class TransformersSettings(ModelSettings):
+    """A model from the transformers library. It has no checkpoint of ours."""
+
+    takes_spikes = False
+    uses_focal = False
+    far_m: PositiveFloat = FAR_M
+    family: str
+    metric: bool
+    """If not, it gives inverse depth of unknown scale and shift."""
+
+    @property
+    def gives_metres(self) -> bool:
+        return self.metric
+
+
+Settings = Annotated[
+    BaseSettings
+    | TinySettings
+    | ForestSettings
+    | SpikeTSettings
+    | UNetSettings
+    | E2DepthSettings
+    | RamNetSettings
+    | ImageBaselineSettings
+    | EventBaselineSettings,
+    Field(discriminator="architecture"),
+]

@@ -1,12 +1,10 @@
 """The Spike Transformer (Zhang, Tang, Yu, Lu and Huang, ECCV 2022)."""
 
-import math
-
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from spikedepth.networks.layers import DepthNetwork, ResidualBlock, conv, doubled
+from spikedepth.networks.layers import ResidualBlock, conv
+from spikedepth.networks.native import NativeNetwork
 from spikedepth.networks.settings import SpikeTSettings
 from spikedepth.networks.swin import Merge, SwinBlock
 
@@ -39,7 +37,7 @@ class Stage(nn.Module):
         return torch.cat([narrow(maps[:, index]) for index, narrow in enumerate(self.fusion)], 1)
 
 
-class SpikeTNetwork(DepthNetwork):
+class SpikeTNetwork(NativeNetwork):
     settings: SpikeTSettings
 
     def __init__(self, settings: SpikeTSettings) -> None:
@@ -50,13 +48,10 @@ class SpikeTNetwork(DepthNetwork):
         drops = torch.linspace(0, _MOST_DROP, sum(settings.depths)).split(settings.depths)
         self.stages = nn.ModuleList(Stage(width << k, 3 << k, drops[k].tolist(), settings.slices) for k in range(3))
         self.merges = nn.ModuleList(Merge(width << k) for k in range(2))
-        self.bottleneck = nn.Sequential(ResidualBlock(4 * width), ResidualBlock(4 * width))
-        self.decoders = nn.ModuleList(conv(4 * width >> k, 2 * width >> k, 5) for k in range(3))
-        self.head = conv(width // 2, 1, 1)
+        self.add_decoder(width // 2)
 
-    def features(self, inputs: Tensor) -> Tensor:
-        height, width = int(inputs.shape[2]), int(inputs.shape[3])
-        spikes = F.pad(inputs.float(), [0, -width % self.settings.cell, 0, -height % self.settings.cell])
+    def step(self, inputs: Tensor, state: None) -> tuple[list[Tensor], None]:
+        spikes = self.padded(inputs)
         whole = self.global_branch(spikes)
         # One slice at a time, because that is what the published BatchNorm sees in training.
         slices = [torch.cat([self.local_branch(part), whole], 1) for part in spikes.chunk(self.settings.slices, 1)]
@@ -65,15 +60,4 @@ class SpikeTNetwork(DepthNetwork):
             assert isinstance(stage, Stage)
             tokens = stage.blocks(self.merges[index - 1](tokens) if index else tokens)
             fused.append(stage.fused(tokens))
-        maps = self.bottleneck(fused.pop())
-        for index, decoder in enumerate(self.decoders):
-            maps = F.relu(decoder(doubled(maps + fused.pop() if index else maps)))
-        return maps[:, :, :height, :width]
-
-    def encoded(self, features: Tensor) -> Tensor:
-        """The sigmoid output: log depth, scaled to run from 0 at `near_m` to 1 at `far_m`."""
-        return torch.sigmoid(self.head(features))
-
-    def read_out(self, features: Tensor) -> Tensor:
-        near, far = self.settings.near_m, self.settings.far_m
-        return near * torch.exp(math.log(far / near) * self.encoded(features))
+        return [self.decode(fused, inputs)], None

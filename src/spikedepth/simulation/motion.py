@@ -50,10 +50,13 @@ def _warp(picture: np.ndarray, flow: np.ndarray, times: np.ndarray) -> np.ndarra
 def moving_pictures(picture: np.ndarray, flow: np.ndarray, start: float = -0.5, stop: float = 0.5) -> np.ndarray:
     """(K, H, W) views, about a pixel apart, from `start` to `stop` windows after the instant of `picture`."""
     steps = min(math.ceil(float(np.hypot(*flow).max()) * (stop - start) - 1e-3), _MOST_STEPS)
-    if steps <= 0:
-        return picture[None]
+    return picture[None] if steps <= 0 else warped(picture, flow, np.linspace(start, stop, steps + 1))
+
+
+def warped(picture: np.ndarray, flow: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """(K, H, W): the picture carried along `flow` for each of K times."""
     flow = np.array(np.broadcast_to(flow, (2, *picture.shape)), np.float32, order="C")
-    return _warp(np.ascontiguousarray(picture, np.float32), flow, np.linspace(start, stop, steps + 1))
+    return _warp(np.ascontiguousarray(picture, np.float32), flow, times)
 
 
 def simulate_window(

@@ -11,13 +11,16 @@ import numpy as np
 from spikedepth.atomic import atomic_path
 from spikedepth.formats.calibration import SIDECAR_NAME
 from spikedepth.formats.depth_files import write_depth
+from spikedepth.formats.event_files import write_events
 from spikedepth.formats.images import grey, write_image
-from spikedepth.simulation.motion import moving_pictures
+from spikedepth.simulation.event_sensor import EventSensor
+from spikedepth.simulation.motion import moving_pictures, warped
 from spikedepth.simulation.rendering import Rendering, Shot, render
 from spikedepth.simulation.sensor import DAYLIGHT, Noise, SpikeSensor, light_gain
 from spikedepth.spikes.packing import DEFAULT_RATE_HZ, WINDOW, PackedFrames
 
 DENSE_FPS = 30.0
+_EVENT_STEPS = 15
 
 
 @dataclass
@@ -65,9 +68,22 @@ def drive(
         yield view, expose(moving_pictures(grey(view.image), view.flow * duration_s), WINDOW)
 
 
+def _between(earlier: Rendering, later: Rendering) -> np.ndarray:
+    """Grey pictures from one DENSE frame to the next: each is moved towards the other, and they are cross-faded."""
+    times = np.linspace(0, 1, _EVENT_STEPS + 1)
+    forward = warped(grey(earlier.image), earlier.flow / DENSE_FPS, times)
+    backward = warped(grey(later.image), later.flow / DENSE_FPS, times - 1)
+    return forward + times[:, None, None] * (backward - forward)
+
+
 def write_dense_sequence(folder: Path, shot: Shot, windows: int, expose: Exposure, rate_hz: float) -> Iterator[None]:
-    """A drive as one sequence in the DENSE-spike layout, yielding after each window. The timestamps come last."""
+    """A drive as one sequence of DENSE-spike with events, yielding after each window. The timestamps come last."""
+    event_sensor, previous = EventSensor(shot.size, seed=expose.seed), None
     for index, (view, spikes) in enumerate(drive(shot, windows, expose, rate_hz, 1 / DENSE_FPS)):
+        if previous:
+            events = event_sensor.expose(_between(previous, view), (index - 1) / DENSE_FPS, index / DENSE_FPS)
+            write_events(folder / f"events/data/events_{index:010d}.npy", events)
+        previous = view
         with atomic_path(folder / f"spike/r{WINDOW}/spike_{index:010d}.npy") as partial:
             np.save(partial, spikes.unpack())
         write_depth(folder / f"depth/data/depth_{index:010d}.npy", view.depth)

@@ -91,7 +91,7 @@ def _scatter(
     """Props ahead of the origin, evenly spread in log distance."""
     for _ in range(count):
         distance, bearing = near * (far / near) ** b.rng.random(), b.between(-0.9, 0.9)
-        prop = choices[b.rng.integers(len(choices))]
+        prop = choices[int(b.rng.integers(len(choices)))]
         speed = _SPEEDS.get(prop, 0.0)
         b.place(distance * math.sin(bearing), height, distance * math.cos(bearing), b.between(0, 6.3), scale, speed)
         prop(b)

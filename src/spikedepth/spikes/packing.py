@@ -30,6 +30,11 @@ class PackedFrames:
     def size(self) -> Size:
         return self.bits.shape[1], self.width
 
+    def middle(self, frames: int) -> "PackedFrames":
+        """The central `frames` frames, or all of them if there are fewer."""
+        start = max(0, len(self) - frames) // 2
+        return self[start : start + frames]
+
     def unpack(self) -> np.ndarray:
         """(T, H, W) uint8 of 0 and 1."""
         return np.unpackbits(self.bits, axis=2, count=self.width, bitorder="little")

@@ -4,6 +4,7 @@ import numpy as np
 
 from spikedepth.spikes.kernels import slice_rates
 from spikedepth.spikes.packing import PackedFrames
+from spikedepth.spikes.reconstruction import METHODS
 
 _MIDDLE_GREY = 105
 _SPIKES_WANTED = 8
@@ -15,10 +16,16 @@ def exposed(rates: np.ndarray, mean_rate: float) -> np.ndarray:
     return _GREYS.take(np.minimum(rates * np.float32(_MIDDLE_GREY / (mean_rate + 1e-9)), 255).astype(np.uint8), axis=0)
 
 
+def reconstructed(window: PackedFrames, method: str) -> np.ndarray:
+    """(H, W, 3) uint8 grey, auto-exposed, by one of the classic `METHODS`."""
+    rates_of, frames = METHODS[method]
+    rates = rates_of(window.middle(frames))
+    return exposed(rates, rates.mean())
+
+
 def window_picture(window: PackedFrames) -> np.ndarray:
     """(H, W, 3) uint8 grey, auto-exposed, from the shortest central span that holds enough spikes."""
     frames, rate = len(window), window[:: max(1, len(window) // 8)].mean_rate() + 1e-9
     span = int(min(frames, max(frames / 4, 1.5 * _SPIKES_WANTED / rate)))
-    start = (frames - span) // 2
-    rates = slice_rates(window[start : start + span], np.array([0, span]))[0]
+    rates = slice_rates(window.middle(span), np.array([0, span]))[0]
     return exposed(rates, rates.mean())

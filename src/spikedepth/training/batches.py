@@ -16,15 +16,19 @@ from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.images import resize_image
 from spikedepth.inference.model import Model
 from spikedepth.networks.inputs import check_window, image_input, input_size
-from spikedepth.networks.settings import SpikeTSettings
-from spikedepth.resampling import resize, resize_nearest
+from spikedepth.networks.settings import NativeSettings
+from spikedepth.resampling import resize
 from spikedepth.spikes.dat import SENSOR_SIZE
 from spikedepth.spikes.kernels import slice_rates
 from spikedepth.spikes.packing import WINDOW
+from spikedepth.training.crops import cropped, runs_of
 from spikedepth.training.recipes import Recipe
 
 Batch = dict[str, Tensor]
-"""`inputs`; `depth` (B, 1, h, w) as the network should give it, NaN in holes; for firing rates, the clean `picture`."""
+"""`inputs`; `depth` (B, 1, h, w) as the network should give it, NaN in holes; for firing rates, the clean `picture`.
+
+For the published networks, the second axis of both `inputs` and `depth` runs over consecutive frames.
+"""
 
 _ASPECTS = {4 / 3: 0.5, 1.6: 0.1, 16 / 9: 0.1, 1.0: 0.04, 0.75: 0.04, 2.4: 0.04, 3.3: 0.18}
 _SPIKE_ASPECTS = {1.6: 0.78, 4 / 3: 0.1, 1.0: 0.1, 2.4: 0.02}
@@ -68,15 +72,21 @@ class Batches(torch.utils.data.Dataset[Batch]):
                 f"The batch size, {recipe.batch_size}, must be a multiple of the {processes} processes."
             )
         self.recipe, self.settings, self.steps = recipe, recipe.settings, steps
-        self._data, self._extra, self._slots = data, extra, range(rank, recipe.batch_size, processes)
+        self._slots = range(rank, recipe.batch_size, processes)
+        self._data = runs_of(data, recipe.unroll if self.settings.recurrent else 1)
+        self._extra = runs_of(extra, len(self._data[0]))
+        if extra and len(self._extra[0]) < len(self._data[0]):
+            raise SpikeDepthError("The extra data has shorter sequences than the main data. Use --set unroll=1.")
+        if self.settings.takes_events and not all(sample.has_events for sample in (*data, *extra)):
+            raise SpikeDepthError("This model learns from events, which are read from the DENSE layout's events/data.")
         self._frame = data[0].load().camera.size
         photographs = all(sample.has_image for sample in (*data, *extra))
-        if not (photographs or self.settings.takes_spikes):
+        if self.settings.takes_images and not (photographs or self.settings.takes_spikes):
             raise SpikeDepthError("This model learns from photographs, and the data has spikes only.")
         both = photographs and self.settings.takes_images and self.settings.takes_spikes
         self._spike_share = recipe.spike_share if both else float(self.settings.takes_spikes)
-        if teacher and not photographs:
-            raise SpikeDepthError("A teacher labels photographs, and the data has spikes only.")
+        if teacher and not (photographs and teacher.settings.gives_metres and not self.settings.recurrent):
+            raise SpikeDepthError("A teacher must give metres, for photographs, to a model that is not recurrent.")
         self._teacher = teacher
         self._recorded = any(sample.has_spikes for sample in data)
 
@@ -94,8 +104,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
         rng, recipe = np.random.default_rng([self.recipe.seed, step, 0]), self.recipe
         spikes = rng.random() < self._spike_share
         shape = SENSOR_SIZE if spikes and not self._recorded else self._frame
-        if isinstance(self.settings, SpikeTSettings):
-            return _Plan(True, (min(recipe.crop, shape[0]), min(recipe.crop, shape[1])))
+        if isinstance(self.settings, NativeSettings):
+            return _Plan(spikes, (min(recipe.crop, shape[0]), min(recipe.crop, shape[1])))
         share = float(np.interp(step, [0, self.steps], recipe.cells))
         if recipe.vary_shape:
             aspects = _SPIKE_ASPECTS if spikes else _ASPECTS
@@ -110,38 +120,19 @@ class Batches(torch.utils.data.Dataset[Batch]):
         extra_share = self.recipe.extra_share ** (0.3 if plan.size[1] > _WIDE * plan.size[0] else 1)
         for _ in range(_ATTEMPTS):
             from_extra = bool(self._extra) and rng.random() < extra_share
-            samples = self._extra if from_extra else self._data
-            example = samples[int(rng.integers(len(samples)))].load()
+            runs = self._extra if from_extra else self._data
+            run = [sample.load() for sample in runs[int(rng.integers(len(runs)))]]
             if self._teacher and not from_extra and rng.random() < self.recipe.teacher_share:
-                example = _taught(self._teacher, example, samples[int(rng.integers(len(samples)))].load(), rng)
+                run = [_taught(self._teacher, run[0], runs[int(rng.integers(len(runs)))][0].load(), rng)]
             tone = max(1.0, self.recipe.tone) if from_extra else self.recipe.tone
-            make = self._crop if isinstance(self.settings, SpikeTSettings) else self._view
-            arrays = make(example, plan, tone, rng)
+            if isinstance(self.settings, NativeSettings):
+                arrays = cropped(self.settings, run, plan.size, tone, rng)
+            else:
+                arrays = self._view(run[0], plan, tone, rng)
             if not np.isnan(arrays["depth"]).all():
                 flip = rng.random() < 0.5
                 return {name: array[..., ::-1] if flip else array for name, array in arrays.items()}
         raise SpikeDepthError(f"None of {_ATTEMPTS} labels in a row had a valid pixel. Check the depth files.")
-
-    def _crop(self, example: Example, plan: _Plan, tone: float, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Spike-T's input: raw spikes, cropped and never rescaled."""
-        assert isinstance(self.settings, SpikeTSettings)
-        spikes, depth = example.spikes, example.depth
-        if spikes is None:
-            assert example.image is not None
-            view = View.largest(example.camera.size, SENSOR_SIZE)
-            image, depth = (
-                vary_photograph(view.image(example.image, SENSOR_SIZE), rng, tone),
-                depth[view.pixels(depth.shape)],
-            )
-            spikes, _ = random_spikes(image, depth, view.camera(example.camera, SENSOR_SIZE), self.settings.window, rng)
-        check_window(self.settings, len(spikes))
-        if spikes.size[0] < plan.size[0] or spikes.size[1] < plan.size[1]:
-            raise SpikeDepthError(
-                f"A frame of {spikes.size} is smaller than the crop, {plan.size}. Use --set crop=SIDE."
-            )
-        top, left = (rng.integers(side - kept + 1) for side, kept in zip(spikes.size, plan.size, strict=True))
-        crop = slice(top, top + plan.size[0]), slice(left, left + plan.size[1])
-        return {"inputs": spikes.unpack()[:, *crop], "depth": resize_nearest(depth, spikes.size)[None, *crop]}
 
     def _view(self, example: Example, plan: _Plan, tone: float, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """A random zoomed view, with its depth as the canonical camera would have it."""

@@ -10,9 +10,9 @@ from spikedepth.networks.base import BaseNetwork
 from spikedepth.networks.forest import Leaves
 from spikedepth.networks.front_end import toned
 from spikedepth.networks.layers import DepthNetwork
+from spikedepth.networks.native import NativeNetwork
 from spikedepth.networks.nrf import ForestNetwork
 from spikedepth.networks.settings import INTERVAL
-from spikedepth.networks.spike_t import SpikeTNetwork
 from spikedepth.networks.tiny import TinyNetwork
 from spikedepth.training.batches import Batch
 from spikedepth.training.losses import log_depth_loss, masked_mean, pinball_loss, spike_t_loss
@@ -110,24 +110,24 @@ class ForestObjective(Objective):
             self.evidence.zero_()
 
 
-class SpikeTObjective(Objective):
-    network: SpikeTNetwork
+class NativeObjective(Objective):
+    """Spike-T's loss, which is also its baselines', averaged over every supervised moment of a run of frames."""
+
+    network: NativeNetwork
 
     def loss(self, batch: Batch, log_depth: Tensor, valid: Tensor) -> Tensor:
-        with self.fast(batch):
-            features = self.network.features(batch["inputs"])
         near, far = math.log(self.network.settings.near_m), math.log(self.network.settings.far_m)
-        residual = self.network.encoded(features.float()) - (log_depth - near) / (far - near)
-        if self.recipe.loss == "published":
-            return spike_t_loss(residual, valid, 1.0, len(residual))
-        return spike_t_loss(residual, valid, 0.5, 2)
+        terms = (1.0, len(log_depth)) if self.recipe.loss == "published" else (0.5, 2)
+        losses, state = [], None
+        for frame, inputs in enumerate(batch["inputs"].unbind(1)):
+            with self.fast(batch):
+                supervised, state = self.network.step(inputs, state)
+            for features in supervised:
+                residual = self.network.encoded(features.float()) - (log_depth[:, frame, None] - near) / (far - near)
+                losses.append(spike_t_loss(residual, valid[:, frame, None], *terms))
+        return torch.stack(losses).mean()
 
 
 def objective_for(network: DepthNetwork, recipe: Recipe, dtype: torch.dtype) -> Objective:
-    kinds: dict[str, type[Objective]] = {
-        "base": BaseObjective,
-        "tiny": TinyObjective,
-        "nrf": ForestObjective,
-        "spike-t": SpikeTObjective,
-    }
-    return kinds[network.settings.architecture](network, recipe, dtype)
+    kinds: dict[str, type[Objective]] = {"base": BaseObjective, "tiny": TinyObjective, "nrf": ForestObjective}
+    return kinds.get(recipe.settings.architecture, NativeObjective)(network, recipe, dtype)

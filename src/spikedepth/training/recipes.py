@@ -6,7 +6,18 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from spikedepth.errors import SpikeDepthError
-from spikedepth.networks.settings import BaseSettings, ForestSettings, Settings, SpikeTSettings, TinySettings
+from spikedepth.networks.settings import (
+    BaseSettings,
+    E2DepthSettings,
+    EventBaselineSettings,
+    ForestSettings,
+    ImageBaselineSettings,
+    RamNetSettings,
+    Settings,
+    SpikeTSettings,
+    TinySettings,
+    UNetSettings,
+)
 
 
 class Recipe(BaseModel):
@@ -27,9 +38,11 @@ class Recipe(BaseModel):
     """Warm up and fall to zero, or halve after every 100 epochs."""
     gradient_clip: float | None = 1.0
     loss: Literal["metric", "published"] = "metric"
-    """Spike-T only: the published loss leaves the global scale free."""
+    """Spike-T and its baselines: the published loss leaves the global scale free."""
     validations: PositiveInt = 5
     validation_share: float = Field(default=0.15, gt=0, lt=1)
+    data_share: float = Field(default=1.0, gt=0, le=1)
+    """Train on this share of the training frames, drawn by the seed."""
     best_by: Literal["abs_rel", "loss"] = "abs_rel"
     store_half: bool = False
     freeze_norms: bool = False
@@ -49,7 +62,9 @@ class Recipe(BaseModel):
     teacher_share: float = Field(default=0.5, ge=0, le=1)
     """How many of the main data's views are blends labelled by the teacher, if there is one."""
     crop: PositiveInt = 224
-    """Spike-T only: the side of the random crop."""
+    """Spike-T and its baselines: the side of the random crop."""
+    unroll: PositiveInt = 10
+    """Recurrent networks: how many consecutive frames make one example."""
 
 
 _SPIKE_T = Recipe(
@@ -63,7 +78,7 @@ _SPIKE_T = Recipe(
 )
 _SHIPPED: dict[str, Any] = {"validation_share": 0.08, "store_half": True}
 
-RECIPES = {
+RECIPES: dict[str, Recipe] = {
     "base": Recipe(
         settings=BaseSettings(),
         steps=6400,
@@ -109,21 +124,30 @@ RECIPES = {
             "validations": 201,
         }
     ),
+    **{
+        str(settings.architecture): _SPIKE_T.model_copy(update={"settings": settings})
+        for settings in (
+            UNetSettings(),
+            E2DepthSettings(),
+            RamNetSettings(),
+            ImageBaselineSettings(),
+            EventBaselineSettings(),
+        )
+    },
 }
 
 
-def fine_tuning(settings: Settings) -> Recipe:
-    """A short, gentle run for a few dozen labelled frames."""
-    return Recipe(
-        settings=settings,
-        steps=240,
-        batch_size=4,
-        learning_rate=3e-4,
-        validations=6,
-        freeze_norms=True,
-        cells=(0.85, 0.85),
-        zoom=1.25,
-    )
+FINE_TUNING = Recipe(
+    settings=BaseSettings(),
+    steps=240,
+    batch_size=4,
+    learning_rate=3e-4,
+    validations=6,
+    freeze_norms=True,
+    cells=(0.85, 0.85),
+    zoom=1.25,
+)
+"""A short, gentle run for a few dozen labelled frames. The settings become those of the starting model."""
 
 
 def recipe_named(name: str) -> Recipe:

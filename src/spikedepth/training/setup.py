@@ -1,7 +1,10 @@
 """From paths and names to a trainer that is ready to run."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from spikedepth.datasets.opening import open_dataset
 from spikedepth.datasets.samples import Reading, hold_out
@@ -13,7 +16,7 @@ from spikedepth.networks.card import DEFAULT_MODEL, find_checkpoint
 from spikedepth.networks.checkpoints import load_network, network_to_train
 from spikedepth.networks.pretrained import sha256
 from spikedepth.training.loop import Trainer, TrainingData
-from spikedepth.training.recipes import Recipe, adjusted, fine_tuning, recipe_named
+from spikedepth.training.recipes import FINE_TUNING, Recipe, adjusted, recipe_named
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class TrainingJob:
         training, validation = (open_dataset(self.data, how, "train"), open_dataset(self.data, how, "validation"))
         if not validation:
             training, validation = hold_out(training, recipe.validation_share)
+        order = np.random.default_rng(recipe.seed).permutation(len(training))
+        training = [training[index] for index in sorted(order[: math.ceil(recipe.data_share * len(training))])]
         extra = open_dataset(self.extra, Reading(window=how.window), "train") if self.extra else []
         teacher = load_model(self.teacher, backbone=self.backbone) if self.teacher else None
         return TrainingData(training, validation, protocol, extra, teacher)
@@ -49,7 +54,7 @@ class TrainingJob:
             return Trainer(network_to_train(recipe.settings, recipe.seed, self.backbone), recipe, data, self.folder)
         path = find_checkpoint(self.start or DEFAULT_MODEL)
         network = load_network(path, self.backbone)
-        recipe = recipe_named(self.recipe) if self.recipe else fine_tuning(network.settings)
+        recipe = recipe_named(self.recipe) if self.recipe else FINE_TUNING
         recipe = adjusted(recipe.model_copy(update={"settings": network.settings}), self.changes)
         if recipe.settings != network.settings:
             raise SpikeDepthError(

@@ -10,10 +10,11 @@ from accelerate.utils import gather_object
 from spikedepth.datasets.samples import Sample
 from spikedepth.datasets.views import Conditions
 from spikedepth.evaluation.metrics import Scores, usual_metrics
+from spikedepth.evaluation.predictors import InputKind, model_predictor
 from spikedepth.evaluation.protocols import Protocol
-from spikedepth.evaluation.scoring import InputKind, average, compare, model_predictor
+from spikedepth.evaluation.scoring import average, compare
 from spikedepth.inference.model import Model
-from spikedepth.inference.torch_engine import TorchEngine
+from spikedepth.inference.torch_engine import eager_engine
 from spikedepth.networks.layers import DepthNetwork
 from spikedepth.networks.settings import INTERVAL
 
@@ -31,15 +32,15 @@ class Validation:
 def validate(network: DepthNetwork, samples: Sequence[Sample], protocol: Protocol) -> Validation:
     """Score on every kind of input that both the model and the samples allow, sharing the work between processes."""
     settings, state = network.settings, PartialState()
-    model = Model("in training", "", settings, TorchEngine(network))
+    model = Model("in training", "", settings, eager_engine(network))
     kinds: list[InputKind] = ["image"] if settings.takes_images and all(s.has_image for s in samples) else []
     kinds += ["spikes"] if settings.takes_spikes else []
-    results = []
+    kinds = ["events"] if settings.takes_events else kinds
+    results, predictors = [], {kind: model_predictor(model, kind, protocol, Conditions()) for kind in kinds}
     for sample in samples[state.process_index :: state.num_processes]:
         example = sample.load()
-        for kind in kinds:
-            prediction = model_predictor(model, kind, protocol, Conditions())(sample, example)
-            counted, planes = compare(prediction, example.depth, protocol)
+        for kind, predictor in predictors.items():
+            counted, planes = compare(predictor(sample, example), example.depth, protocol)
             pixels = np.flatnonzero(~np.isnan(counted + planes[0]))
             pixels = pixels[:: 1 + len(pixels) // _PIXELS_PER_FRAME]
             if not len(pixels):
