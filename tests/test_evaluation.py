@@ -4,6 +4,9 @@ import h5py
 import numpy as np
 import pytest
 from conftest import SHARED, needs_shared
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image
 from scipy.io import savemat
 
@@ -24,6 +27,20 @@ def test_usual_metrics_by_hand():
     assert metrics.usual_metrics(TRUTH, PREDICTION) == pytest.approx(expected, abs=1e-5)
     deltas = metrics.usual_metrics(np.ones(4), np.array([1.2, 1 / 1.3, 1.9, 1.25]))
     assert [deltas[f"delta{power}"] for power in (1, 2, 3)] == [0.25, 0.75, 1]
+
+
+DEPTHS = arrays(float, (2, 9), elements=st.floats(0.1, 900))
+
+
+@given(DEPTHS, st.sampled_from([0.25, 2.0, 8.0]))
+def test_metrics_scale_as_their_units_do(pair, factor):
+    powers = {"sq_rel": 1, "mae": 1, "rmse": 1}
+    scores = metrics.usual_metrics(*pair)
+    assert metrics.usual_metrics(*(pair * factor)) == pytest.approx(
+        {k: v * factor ** powers.get(k, 0) for k, v in scores.items()}
+    )
+    assert metrics.usual_metrics(pair[0], pair[1] * factor)["si_log"] == pytest.approx(scores["si_log"], abs=1e-9)
+    assert scores["mae"] <= scores["rmse"] + 1e-9 and scores["delta1"] <= scores["delta2"] <= scores["delta3"]
 
 
 def test_the_authors_metrics_by_hand():

@@ -3,6 +3,9 @@ import json
 import numpy as np
 import pytest
 import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import ExifTags, Image
 
 import spikedepth as sd
@@ -44,7 +47,21 @@ def test_image_modes(tmp_path, mode):
 def test_depth_files_record_their_scale(tmp_path, suffix, step):
     depth = np.array([[0.5, 5, 70, 900, np.nan]], np.float32)
     sd.write_depth(tmp_path / f"x.{suffix}", depth)
-    assert np.allclose(sd.read_depth(tmp_path / f"x.{suffix}", 5000), depth, 0, step, equal_nan=True)
+    wrong_scale = None if suffix == "npy" else 5000
+    assert np.allclose(sd.read_depth(tmp_path / f"x.{suffix}", wrong_scale), depth, 0, step, equal_nan=True)
+
+
+def test_a_given_scale_applies_to_floats_and_a_protocols_does_not(cli, tmp_path, pairs):
+    np.save(tmp_path / "millimetres.npy", np.full((2, 2), 1500.0))
+    assert sd.read_depth(tmp_path / "millimetres.npy", 1000).mean() == 1.5
+    assert cli("evaluate", pairs, "--predictions", pairs / "depth", "--protocol", "nyu", "--json").json()["mae"] == 0
+
+
+@given(arrays(np.float32, (3, 5), elements=st.floats(0.125, 1000, width=32) | st.sampled_from([0, -1, np.nan, np.inf])))
+def test_png_depth_round_trips_with_its_holes(tmp_path_factory, depth):
+    sd.write_depth(path := tmp_path_factory.getbasetemp() / "depth.png", depth)
+    expected = np.where(np.isfinite(depth) & (depth > 0), depth, np.nan)
+    assert sd.read_depth(path) == pytest.approx(expected, abs=1 / 127, nan_ok=True)
 
 
 def test_integer_depth_needs_a_scale(tmp_path):
@@ -136,7 +153,7 @@ def test_video_times_and_rotation(tmp_path):
 
     with av.open(tmp_path / "x.mp4", "w") as container:
         stream = container.add_stream("libx264", 10)
-        stream.height, stream.width = 16, 32
+        stream.codec_context.height, stream.codec_context.width = 16, 32
         stream.set_display_rotation(90)
         bright_on_right = np.zeros((16, 32, 3), np.uint8)
         bright_on_right[:, 16:] = 255

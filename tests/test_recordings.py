@@ -6,6 +6,7 @@ import pytest
 from conftest import SHARED, STILL, needs_shared
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays as arrays_of
 from PIL import Image
 
 import spikedepth as sd
@@ -127,6 +128,13 @@ def test_bad_files_name_their_cause(cli, tmp_path, name, content, cause):
     if content is not None:
         (tmp_path / name).write_bytes(content)
     assert cause in cli("info", tmp_path / name, status=1).err
+
+
+@given(arrays_of(bool, st.tuples(st.integers(1, 5), st.just(8), st.integers(1, 20))))
+def test_dat_round_trips_at_any_width(tmp_path_factory, spikes):
+    sd.write_dat(path := tmp_path_factory.getbasetemp() / "any.dat", spikes)
+    assert path.read_bytes() == np.packbits(spikes[:, ::-1], bitorder="little").tobytes()
+    assert np.array_equal(sd.open_recording(path, size=spikes.shape[1:])[:], spikes)
 
 
 def test_truncated_npy(tmp_path, street_spikes):

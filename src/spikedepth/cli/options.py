@@ -54,7 +54,7 @@ Protocol = Annotated[
     str | None, Option(help="nyu, kitti, make3d, make3d-c2 or dense: crop, depth range, scale and lens.")
 ]
 DepthScale = Annotated[
-    float | None, Option(metavar="UNITS_PER_METRE", help="For integer depth files that record no scale.")
+    float | None, Option(metavar="UNITS_PER_METRE", help="For depth files that record no scale. Floats default to 1.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -9,9 +9,9 @@ import numpy as np
 from spikedepth.datasets.pairs import load_files
 from spikedepth.datasets.samples import Example, Reading, Sample, Split
 from spikedepth.errors import SpikeDepthError
-from spikedepth.formats.calibration import SIDECAR_NAME
 from spikedepth.formats.event_files import read_events
 from spikedepth.formats.tables import read_table, require_rows
+from spikedepth.sidecars import SIDECAR_NAME
 
 _STEP_BACK_S, _LATEST_S = 0.01, 1e-5
 _UNSCORED = 2

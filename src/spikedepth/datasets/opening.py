@@ -9,8 +9,8 @@ from spikedepth.datasets.nyu import open_nyu
 from spikedepth.datasets.pairs import load_files, open_pairs, require_partners
 from spikedepth.datasets.samples import Reading, Sample, Split
 from spikedepth.errors import SpikeDepthError
-from spikedepth.formats.calibration import SIDECAR_NAME
 from spikedepth.formats.folders import files_under
+from spikedepth.sidecars import SIDECAR_NAME
 
 
 def _open_pair_folders(folder: Path, how: Reading, split: Split) -> list[Sample] | None:

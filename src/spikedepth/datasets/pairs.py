@@ -8,10 +8,10 @@ from spikedepth.camera import same_aspect
 from spikedepth.datasets.samples import Example, Reading, Sample
 from spikedepth.depth import FAR_M, NEAREST_M, holes_as_nan
 from spikedepth.errors import SpikeDepthError
-from spikedepth.formats.calibration import SIDECAR_NAME, read_camera_facts
 from spikedepth.formats.depth_files import DEPTH_SUFFIXES, read_metres
 from spikedepth.formats.folders import files_under
 from spikedepth.formats.images import IMAGE_SUFFIXES, read_image
+from spikedepth.sidecars import SIDECAR_NAME, read_camera_facts
 from spikedepth.spikes.recording import RECORDING_SUFFIXES, open_recording
 
 
@@ -35,7 +35,7 @@ def load_files(
     reading: Reading, depth_path: Path, image_path: Path | None, spike_path: Path | None, *camera_paths: Path
 ) -> Example:
     """One example from its files. Of a longer recording, the middle window is used."""
-    depth = read_metres(depth_path, reading.depth_scale)
+    depth = read_metres(depth_path, reading.depth_scale, reading.usual_depth_scale)
     depth = depth.clip(NEAREST_M, FAR_M) if reading.spike_t_rules else holes_as_nan(depth)
     image = read_image(image_path) if image_path else None
     spikes = open_recording(spike_path, expected_size=depth.shape).middle(reading.window) if spike_path else None

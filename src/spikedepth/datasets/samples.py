@@ -47,6 +47,7 @@ class Reading:
 
     lens: Lens = field(default_factory=Lens)
     depth_scale: float | None = None
+    usual_depth_scale: float | None = None
     usual_focal_px: float | None = None
     window: int = WINDOW
     spike_t_rules: bool = False

@@ -36,7 +36,8 @@ class Protocol:
         """How to read this benchmark's files, where the user says nothing else."""
         return Reading(
             lens or Lens(),
-            self.depth_scale if depth_scale is None else depth_scale,
+            depth_scale,
+            self.depth_scale,
             self.focal_px,
             window,
             self.spike_t_scorer,

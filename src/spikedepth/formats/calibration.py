@@ -1,6 +1,5 @@
 """Where a camera's intrinsics come from: flags, calibration files, sidecars and EXIF."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,42 +7,12 @@ from typing import Any
 
 import yaml
 
-from spikedepth.atomic import atomic_path
 from spikedepth.camera import Camera, Size, same_aspect
 from spikedepth.errors import SpikeDepthError, reading
 from spikedepth.formats.images import IMAGE_SUFFIXES, exif_focal_px
+from spikedepth.sidecars import read_sidecar
 
-SIDECAR_NAME = "camera.json"
-_SIDECAR_KEYS = {"focal_px", "fov_deg", "rate_hz", "height", "width", "stored_width", "flip"}
 _MATRIX_KEYS = ("camera_matrix", "cameraMatrix", "K", "k", "M1")
-
-
-def _sidecar_path(path: Path) -> Path:
-    return path.with_name(f"{path.stem}.{SIDECAR_NAME}")
-
-
-def read_sidecar(path: Path) -> dict[str, Any]:
-    """What is recorded about an input's camera: in NAME.camera.json, over its folder's camera.json."""
-    facts: dict[str, Any] = {}
-    for sidecar in filter(Path.is_file, (path.with_name(SIDECAR_NAME), _sidecar_path(path))):
-        facts |= read_camera_facts(sidecar)
-    return facts
-
-
-def read_camera_facts(path: Path) -> dict[str, Any]:
-    with reading(path, "a JSON object"):
-        facts = dict(json.loads(path.read_bytes()))
-    for key, value in facts.items():
-        if key not in _SIDECAR_KEYS:
-            raise SpikeDepthError(f"{path} has the unknown key {key!r}. Known: {', '.join(sorted(_SIDECAR_KEYS))}.")
-        if not isinstance(value, int | float) or not (value > 0 or key == "flip"):
-            raise SpikeDepthError(f"{key} in {path} must be a positive number, not {value!r}.")
-    return facts
-
-
-def write_sidecar(path: Path, **facts: float) -> None:
-    with atomic_path(_sidecar_path(path)) as partial:
-        partial.write_text(json.dumps(facts, indent=2) + "\n")
 
 
 def read_calibration(path: Path, size: Size) -> Camera:

@@ -16,12 +16,14 @@ _PNG_MAX = np.iinfo(np.uint16).max
 _SCALE_NOTE = "spikedepth units_per_metre="
 
 
-def write_depth(path: Path, depth: np.ndarray) -> None:
+def write_depth(path: Path | str, depth: np.ndarray) -> None:
     """Save (H, W) metres as float32 .npy or .tiff, or as 16-bit .png at the finest scale that fits."""
-    with atomic_path(path) as partial:
-        if path.suffix == ".npy":
+    if Path(path).suffix not in DEPTH_SUFFIXES:
+        raise SpikeDepthError(f"{path} must end in one of {', '.join(sorted(DEPTH_SUFFIXES))}.")
+    with atomic_path(Path(path)) as partial:
+        if partial.suffix == ".npy":
             np.save(partial, np.asarray(depth, np.float32))
-        elif path.suffix == ".png":
+        elif partial.suffix == ".png":
             metres = np.nan_to_num(holes_as_nan(depth))
             farthest = float(metres.max())
             scale = next((s for s in PNG_SCALES if s * farthest <= _PNG_MAX), None) or _PNG_MAX / farthest
@@ -34,12 +36,12 @@ def write_depth(path: Path, depth: np.ndarray) -> None:
 
 
 def read_depth(path: Path | str, units_per_metre: float | None = None) -> np.ndarray:
-    """(H, W) float32 metres with NaN in holes. `units_per_metre` serves integer files that record no scale."""
+    """(H, W) float32 metres with NaN in holes. `units_per_metre` serves files that record no scale."""
     return holes_as_nan(read_metres(Path(path), units_per_metre))
 
 
-def read_metres(path: Path, units_per_metre: float | None) -> np.ndarray:
-    """As `read_depth`, with holes left as the file has them."""
+def read_metres(path: Path, units_per_metre: float | None, usual_for_integers: float | None = None) -> np.ndarray:
+    """As `read_depth`, with holes left as the file has them. Floats are metres unless something says otherwise."""
     recorded = None
     with reading(path, "a depth map"):
         if path.suffix.lower() == ".npy":
@@ -53,9 +55,9 @@ def read_metres(path: Path, units_per_metre: float | None) -> np.ndarray:
                 recorded = float(match[1])
     if values.ndim == 3 and 1 in values.shape:
         values = values.squeeze(values.shape.index(1))
-    if values.ndim != 2:
-        raise SpikeDepthError(f"{path} has shape {values.shape}; a depth map has one value per pixel.")
-    scale = recorded or (1.0 if values.dtype.kind == "f" else units_per_metre)
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "uif":
+        raise SpikeDepthError(f"{path} holds {values.dtype} {values.shape}; a depth map has one number per pixel.")
+    scale = recorded or units_per_metre or (1.0 if values.dtype.kind == "f" else usual_for_integers)
     if scale is None:
         raise SpikeDepthError(
             f"{path} holds integers and records no scale. Give --depth-scale UNITS_PER_METRE "

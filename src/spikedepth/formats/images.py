@@ -15,9 +15,9 @@ FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 MM_PER_EXIF_UNIT = {2: 25.4, 3: 10.0}
 
 
-def read_image(path: Path) -> np.ndarray:
+def read_image(path: Path | str) -> np.ndarray:
     """(H, W, 3) uint8 RGB, turned upright."""
-    with reading(path, "an image"), Image.open(path) as image:
+    with reading(Path(path), "an image"), Image.open(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):
             # Pillow would clip these at 255. Cameras put 10, 12 or 16 bits in them, so scale by the bits used.

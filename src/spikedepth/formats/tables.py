@@ -36,7 +36,9 @@ def read_table(path: Path, example: str, heading_cells: int = 0) -> tuple[np.nda
     if not lines:
         raise SpikeDepthError(f"{path} holds no rows of numbers, such as {example}.")
     rows = np.frombuffer(values).reshape(-1, columns)
-    require_rows(path, numbers := np.frombuffer(lines, np.int64), np.all(np.isfinite(rows), axis=1), "a value is not finite")
+    require_rows(
+        path, numbers := np.frombuffer(lines, np.int64), np.all(np.isfinite(rows), axis=1), "a value is not finite"
+    )
     return numbers, rows
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from spikedepth.atomic import atomic_path
 from spikedepth.errors import SpikeDepthError, reading
+from spikedepth.spikes.packing import require_sides
 
 VIDEO_SUFFIXES = {".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v"}
 PLAYBACK_FPS = 30.0
@@ -21,6 +22,7 @@ def read_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
     # A video file can be a playlist that names other hosts; allow only local files.
     with reading(path, "a video"), av.open(path.absolute(), options={"protocol_whitelist": "file"}) as container:
         stream, first_s = container.streams.video[0], None
+        require_sides(path, (stream.codec_context.height, stream.codec_context.width))
         for index, frame in enumerate(container.decode(stream)):
             time_s = index / float(stream.average_rate or PLAYBACK_FPS) if frame.time is None else frame.time
             first_s = time_s if first_s is None else first_s
@@ -38,13 +40,14 @@ def video_writer(path: Path, fps: float = PLAYBACK_FPS) -> Iterator[Callable[[np
         stream = container.add_stream(
             "libx264", Fraction(fps).limit_denominator(1001), {"preset": "ultrafast", "crf": "22"}
         )
-        stream.pix_fmt, stream.thread_count = "yuv420p", 1
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.thread_count = "yuv420p", 1
 
         def add(picture: np.ndarray) -> None:
             if picture.shape[0] % 2 or picture.shape[1] % 2:  # players need even sides
                 picture = np.pad(picture, [(0, picture.shape[0] % 2), (0, picture.shape[1] % 2), (0, 0)], "edge")
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = picture.shape[:2]
+            if not encoder.is_open:
+                encoder.height, encoder.width = picture.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
 
         yield add

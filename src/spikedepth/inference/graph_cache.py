@@ -4,14 +4,17 @@ import hashlib
 import json
 import os
 import shutil
+import warnings
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from spikedepth.errors import SpikeDepthWarning
 from spikedepth.inference.openvino_import import openvino
 
 CACHE_VARIABLE = "SPIKEDEPTH_CACHE"
@@ -43,21 +46,34 @@ def is_cached(description: str) -> bool:
     return (cache_folder() / _entry_name(description) / _CHECKSUMS).is_file()
 
 
+def _read(entry: Path) -> dict[str, Any]:
+    return {stage: openvino().Core().read_model(entry / f"{stage}.xml") for stage in STAGES}
+
+
+def _store(entry: Path, graphs: dict[str, Any]) -> None:
+    others = sorted(filter(Path.is_dir, entry.parent.iterdir()), key=lambda path: path.stat().st_mtime)
+    for stale in (entry, *others[:-_KEPT_ENTRIES]):
+        shutil.rmtree(stale, ignore_errors=True)
+    entry.mkdir()
+    for stage, graph in graphs.items():
+        openvino().save_model(graph, entry / f"{stage}.xml", compress_to_fp16=False)
+    _read(entry)  # what a full disk cut short must not get its checksums
+    (entry / _CHECKSUMS).write_text(_checksums(entry))
+
+
 def cached_graphs(description: str, trace: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     """The graphs for `description`, from the cache if its entry is whole, else traced and stored."""
-    folder, ov = cache_folder(), openvino()
-    entry = folder / _entry_name(description)
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        checksums = entry / _CHECKSUMS
-        if not (checksums.is_file() and checksums.read_bytes() == _checksums(entry).encode()):
-            graphs = trace()
-            others = sorted((path for path in folder.iterdir() if path.is_dir()), key=lambda path: path.stat().st_mtime)
-            for stale in (entry, *others[:-_KEPT_ENTRIES]):
-                shutil.rmtree(stale, ignore_errors=True)
-            entry.mkdir()
-            for stage, graph in graphs.items():
-                ov.save_model(graph, entry / f"{stage}.xml", compress_to_fp16=False)
-            checksums.write_text(_checksums(entry))
-        entry.touch()
-        return {stage: ov.Core().read_model(entry / f"{stage}.xml") for stage in STAGES}
+    entry, trace = cache_folder() / _entry_name(description), cache(trace)
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(entry.parent / "lock"):
+            checksums = entry / _CHECKSUMS
+            if not (checksums.is_file() and checksums.read_bytes() == _checksums(entry).encode()):
+                _store(entry, trace())
+            entry.touch()
+            return _read(entry)
+    except (OSError, RuntimeError) as error:
+        graphs = trace()
+        message = f"Could not cache the model in {entry.parent} ({error}). Set {CACHE_VARIABLE} for quicker starts."
+        warnings.warn(message, SpikeDepthWarning, stacklevel=2)
+        return graphs

@@ -16,7 +16,7 @@ from spikedepth.formats.depth_files import write_depth
 
 FORMAT_VERSION = 1
 META, UNFINISHED = "meta.json", "unfinished.json"
-_OWN_FILE = re.compile(r"(\.partial-\d+-)?(\d{6,}\.(npy|png|tiff|ply)|preview\.(mp4|png)|depth\.h5)")
+_OWN_FILE = re.compile(r"(\.partial-\d+-)?(\d{6,}\.(npy|png|tiff|ply)|preview\.(mp4|png)|(depth|unfinished)\.h5)")
 _SUBFOLDERS = ("depth", "low", "high", "relative", "cloud")
 
 
@@ -86,7 +86,8 @@ def depth_writer(folder: Path, file_format: str, interval: bool) -> Iterator[Cal
         return
     import h5py
 
-    with atomic_path(folder / "depth.h5") as partial, h5py.File(partial, "w") as file:
+    # It is kept if the run stops early, since a live input cannot be played again.
+    with h5py.File(unfinished := folder / "unfinished.h5", "w") as file:
 
         def append(index: int, result: DepthMap) -> None:
             camera = result.camera
@@ -102,5 +103,7 @@ def depth_writer(folder: Path, file_format: str, interval: bool) -> Iterator[Cal
                     )
                 file[name].resize(index + 1, axis=0)
                 file[name][index] = values
+            file.flush()
 
         yield append
+    unfinished.replace(folder / "depth.h5")

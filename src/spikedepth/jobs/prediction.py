@@ -12,7 +12,6 @@ import numpy as np
 
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError
-from spikedepth.formats.calibration import read_sidecar
 from spikedepth.formats.clouds import write_cloud
 from spikedepth.formats.images import write_image
 from spikedepth.formats.preview import PERCENT_SCALE, ColourScale, Panel, depth_panel, side_by_side
@@ -23,6 +22,7 @@ from spikedepth.inference.pipeline import in_order
 from spikedepth.jobs.naming import PIPE
 from spikedepth.jobs.output import OutputFolder, depth_writer
 from spikedepth.jobs.sources import Selection, Source, is_image, open_source
+from spikedepth.sidecars import read_sidecar
 
 Progress = Callable[[Path, int, int | None], None]
 """Told the input, how many of its frames are done, and how many there are if that is known."""

@@ -11,11 +11,12 @@ import numpy as np
 from spikedepth.camera import Camera, Size, same_aspect
 from spikedepth.datasets.views import View
 from spikedepth.errors import SpikeDepthError
-from spikedepth.formats.calibration import Lens, write_sidecar
+from spikedepth.formats.calibration import Lens
 from spikedepth.formats.depth_files import read_depth, write_depth
 from spikedepth.formats.images import grey, read_image
 from spikedepth.formats.video import VIDEO_SUFFIXES, read_video
 from spikedepth.resampling import resize_nearest
+from spikedepth.sidecars import write_sidecar
 from spikedepth.simulation import recordings
 from spikedepth.simulation.motion import camera_flow, shift_flow
 from spikedepth.simulation.rendering import Shot

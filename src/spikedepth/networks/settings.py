@@ -14,6 +14,11 @@ SHORTEST_WINDOW = 32
 INTERVAL = 0.9
 """The share of true depths that should lie between `low` and `high`."""
 SPIKE_T_RANGE_M = (FAR_M * math.exp(-5.7), FAR_M)
+# A checkpoint's settings decide how much memory is taken before its tensors can be checked, so each has a limit.
+Count = Annotated[int, Field(gt=0, le=64)]
+Width = Annotated[int, Field(gt=0, le=384)]
+Extent = Annotated[int, Field(gt=0, le=8192)]
+_MOST_FOREST_WEIGHTS = 1 << 29
 
 
 class ModelSettings(BaseModel):
@@ -63,14 +68,14 @@ class BaseSettings(ModelSettings):
     architecture: Literal["base"] = "base"
     backbone: str = "facebook/dinov2-small"
     backbone_sha256: str = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
-    backbone_width: PositiveInt = 384
-    backbone_blocks: PositiveInt = 12
+    backbone_width: Extent = 384
+    backbone_blocks: Count = 12
     adapted_blocks: int = 9
-    adapter_rank: PositiveInt = 16
-    trees: PositiveInt = 2
-    tree_height: PositiveInt = 6
-    spike_cells: PositiveInt = 360
-    image_cells: PositiveInt = 560
+    adapter_rank: Count = 16
+    trees: Count = 2
+    tree_height: int = Field(default=6, ge=1, le=8)
+    spike_cells: Extent = 360
+    image_cells: Extent = 560
 
 
 class TinySettings(ModelSettings):
@@ -78,8 +83,8 @@ class TinySettings(ModelSettings):
 
     cell = 16
     architecture: Literal["tiny"] = "tiny"
-    spike_cells: PositiveInt = 160
-    image_cells: PositiveInt = 192
+    spike_cells: Extent = 160
+    image_cells: Extent = 192
 
 
 class ForestSettings(ModelSettings):
@@ -93,11 +98,17 @@ class ForestSettings(ModelSettings):
     near_m: PositiveFloat = 0.7
     far_m: PositiveFloat = 10.0
     trees: PositiveInt = 2
-    tree_height: int = Field(default=5, ge=2)
-    channels: PositiveInt = 32
-    image_cells: PositiveInt = 192
-    bilateral_radius: int = 1
+    tree_height: int = Field(default=5, ge=2, le=12)
+    channels: Width = 32
+    image_cells: Extent = 192
+    bilateral_radius: int = Field(default=1, ge=0, le=8)
     bilateral_colour_sigma: PositiveFloat = 0.15
+
+    @model_validator(mode="after")
+    def _affordable(self) -> Self:
+        if self.trees * 2**self.tree_height * 18 * self.channels**2 > _MOST_FOREST_WEIGHTS:
+            raise ValueError(f"the forest would have more than {_MOST_FOREST_WEIGHTS:,} weights")
+        return self
 
 
 class NativeSettings(ModelSettings):
@@ -108,7 +119,7 @@ class NativeSettings(ModelSettings):
     cell = 8
     near_m: PositiveFloat = SPIKE_T_RANGE_M[0]
     far_m: PositiveFloat = SPIKE_T_RANGE_M[1]
-    window: PositiveInt = WINDOW
+    window: Extent = WINDOW
 
     @property
     def usual_window(self) -> int:
@@ -119,19 +130,19 @@ class SpikeTSettings(NativeSettings):
     """The Spike Transformer. The defaults are the published network."""
 
     architecture: Literal["spike-t"] = "spike-t"
-    slices: PositiveInt = 4
-    width: PositiveInt = 96
-    depths: tuple[PositiveInt, PositiveInt, PositiveInt] = (2, 2, 6)
+    slices: Count = 4
+    width: Width = 96
+    depths: tuple[Count, Count, Count] = (2, 2, 6)
 
     @model_validator(mode="after")
-    def _divisible(self) -> "SpikeTSettings":
+    def _divisible(self) -> Self:
         if self.window % self.slices or self.width % math.lcm(6, self.slices):
             raise ValueError("slices must divide window and width, and width must be a multiple of 6")
         return self
 
 
 class BaselineSettings(NativeSettings):
-    width: PositiveInt = 32
+    width: Width = 32
 
 
 class UNetSettings(BaselineSettings):

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from spikedepth.atomic import atomic_path
-from spikedepth.formats.calibration import SIDECAR_NAME
 from spikedepth.formats.depth_files import write_depth
 from spikedepth.formats.event_files import write_events
 from spikedepth.formats.images import grey, write_image
+from spikedepth.sidecars import SIDECAR_NAME
 from spikedepth.simulation.event_sensor import EventSensor
 from spikedepth.simulation.motion import moving_pictures, warped
 from spikedepth.simulation.rendering import Rendering, Shot, render

@@ -15,9 +15,10 @@ import numpy as np
 
 from spikedepth.camera import Size
 from spikedepth.errors import SpikeDepthError, reading
-from spikedepth.spikes.packing import MAX_SIDE, PackedFrames, pack
+from spikedepth.spikes.packing import PackedFrames, pack, require_sides
 
 TimeAxis = Literal["first", "last"]
+MAX_ELEMENTS, MAX_SLAB_BYTES = 1 << 42, 1 << 28
 _CHUNK_BYTES = 1 << 24
 _SENSOR_SIZES = {(250, 400), (260, 346), (1000, 1000)}
 _PROBE_SIDE, _PROBE_BYTES = 96, 1 << 25
@@ -162,14 +163,19 @@ class ArraySource:
             shape = stored.user_shape
             if time_axis is None and (shape[1:] == expected_size) != (shape[:2] == expected_size):
                 time_axis = "first" if shape[1:] == expected_size else "last"
-            if min(max(shape[1:]), max(shape[:2])) > MAX_SIDE:
-                raise SpikeDepthError(f"{path} has shape {shape}, but a frame's sides can be at most {MAX_SIDE}.")
+            if math.prod(shape) > MAX_ELEMENTS or math.prod(stored.shape[1:]) * stored.itemsize > MAX_SLAB_BYTES:
+                raise SpikeDepthError(
+                    f"{path} declares the shape {shape}. An array can have at most {MAX_ELEMENTS:,} elements, and "
+                    f"{MAX_SLAB_BYTES >> 20} MB for each step of its first axis. Save it as .dat, which has no limit."
+                )
+            require_sides(path, min(shape[1:], shape[:2], key=max))
             stored_first = (
                 (time_axis == "first") != stored.reversed_axes if time_axis else _time_is_stored_first(path, stored)
             )
         self._time_stored_first = stored_first
         self.frames, height, width = shape if stored_first != stored.reversed_axes else (shape[2], *shape[:2])
         self.size = height, width
+        require_sides(path, self.size)
         self.description = f"{path.suffix.lower()} array {shape}"
 
     def _as_frames(self, slab: np.ndarray) -> np.ndarray:

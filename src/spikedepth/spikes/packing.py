@@ -74,6 +74,11 @@ def pack(frames: np.ndarray | PackedFrames) -> PackedFrames:
     return PackedFrames(np.packbits(np.ascontiguousarray(frames), axis=2, bitorder="little"), frames.shape[2])
 
 
+def require_sides(subject: object, size: tuple[int, ...]) -> None:
+    if max(size) > MAX_SIDE:
+        raise SpikeDepthError(f"{subject} has frames of {size}, but a frame's sides can be at most {MAX_SIDE}.")
+
+
 def require_one_size(sizes: set[Size]) -> None:
     if len(sizes) > 1:
         raise SpikeDepthError(f"The frame size changes within the stream: {sorted(sizes)}.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from spikedepth.camera import Size
 from spikedepth.errors import SpikeDepthError, require_file
-from spikedepth.formats.calibration import read_sidecar
+from spikedepth.sidecars import read_sidecar
 from spikedepth.spikes.arrays import ArraySource, TimeAxis
 from spikedepth.spikes.dat import Layout, find_layout, warn_of_partial_frame
 from spikedepth.spikes.packing import DEFAULT_RATE_HZ, PackedFrames

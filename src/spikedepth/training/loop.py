@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import copy
+import io
 import json
 import math
 import time
@@ -125,8 +126,9 @@ class Trainer:
                 "objective": self.objective.state_dict(),
                 "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
             }
+            torch.save(state, stored := io.BytesIO())  # PyTorch's own writer would hide a full disk's error
             with atomic_path(self.folder / STATE_NAME) as partial:
-                torch.save(state, partial)
+                partial.write_bytes(stored.getbuffer())
 
     def _training_mode(self) -> None:
         self.objective.train()
