@@ -1,8 +1,10 @@
 """Prints the tables in docs/performance.md. Run it on an idle machine: `make benchmark`.
 
 Name sections (models, papers, commands, scale, kernels, gpu) to run only those. All inputs are simulated.
+Set SPIKEZOO_PYTHON to an interpreter that has the spikezoo package to time that too.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -145,12 +147,21 @@ def scale(folder: Path) -> Rows:
 
 
 def kernels(folder: Path) -> Rows:
-    yield "From the file, 250x400", "Ours", "Plain NumPy", "Ratio"
-    source = sd.open_recording(recording(folder, 2000))
+    yield "From the file, 250x400", "Ours", "Plain NumPy", "spikezoo"
+    source, theirs = sd.open_recording(recording(folder, 2000)), {}
+    if python := os.environ.get("SPIKEZOO_PYTHON"):
+        script = Path(__file__).with_name("spikezoo_times.py")
+        theirs = json.loads(subprocess.check_output([python, script, recording(folder, 41)]))
+
+    def beside(other: float | None, ours: float) -> str:
+        return f"{other * 1e3:.1f} ms, {other / ours:.1f} times ours" if other else ""
+
+    ours = seconds(lambda: source[:41], 15)
+    yield "Reading and unpacking 41 frames", f"{ours * 1e3:.2f} ms", "", beside(theirs.get("read"), ours)
     for name, (method, window) in METHODS.items():
         ours = seconds(lambda method=method, window=window: method(source.packed(0, window)), 15)
         plain = seconds(lambda name=name, window=window: PLAIN[name](source[:window]))
-        yield name.upper(), f"{ours * 1e3:.2f} ms", f"{plain * 1e3:.1f} ms", f"{plain / ours:.1f}"
+        yield name.upper(), f"{ours * 1e3:.2f} ms", beside(plain, ours), beside(theirs.get(name), ours)
     yield "Rendering a street, one core", f"{seconds(lambda: render(SHOT), 9) * 1e3:.0f} ms", "", ""
 
 

@@ -75,7 +75,7 @@ class BaseSettings(ModelSettings):
     trees: Count = 2
     tree_height: int = Field(default=6, ge=1, le=8)
     spike_cells: Extent = 360
-    image_cells: Extent = 560
+    image_cells: Extent = 760
 
 
 class TinySettings(ModelSettings):

@@ -113,6 +113,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
             # A few sizes only: each new one costs the convolution library a set-up.
             share = round(share * rng.uniform(0.8, 1.2) * 8) / 8
         cells = math.prod(input_size(self.settings, shape, spikes)) / self.settings.cell**2
+        cells *= 1 if spikes else recipe.image_area
         return _Plan(spikes, self.settings.fitted(shape, cells * share))
 
     def _example(self, plan: _Plan, rng: np.random.Generator) -> dict[str, np.ndarray]:

@@ -56,6 +56,8 @@ class Recipe(BaseModel):
     """Draw each batch's aspect ratio, rather than keep the data's own."""
     cells: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
     """Input area at the start and the end, as shares of that used for prediction."""
+    image_area: PositiveFloat = 1.0
+    """A further factor on that area for photographs, which gain from being predicted larger than they are trained."""
     zoom: float = Field(default=1.3, ge=1)
     tone: float = 0.6
     """The strength of photometric changes. The extra data always gets at least 1."""
@@ -85,6 +87,7 @@ RECIPES: dict[str, Recipe] = {
         backbone_rate=0.7,
         vary_shape=True,
         cells=(0.5, 1.0),
+        image_area=560 / 760,
         zoom=1.8,
         extra_share=0.4,
         **_SHIPPED,
@@ -100,6 +103,7 @@ RECIPES: dict[str, Recipe] = {
         zoom=1.5,
         extra_share=0.4,
         spike_share=0.6,
+        teacher_share=0.25,
         **_SHIPPED,
     ),
     "nrf": Recipe(
