@@ -58,7 +58,7 @@ class ColourScale:
         return _palette(self.palette).take(np.fmin(steps, 255).astype(np.uint8), axis=0)
 
 
-PERCENT_SCALE = ColourScale(2, 200, "%", "magma")
+ERROR_SCALE, INTERVAL_SCALE = ColourScale(2, 200, "%", "magma"), ColourScale(10, 1000, "%", "magma")
 
 
 @dataclass(frozen=True)
@@ -120,5 +120,5 @@ def error_panels(picture: np.ndarray, depth: np.ndarray, truth: np.ndarray, scal
         Panel("input", picture),
         Panel("prediction", depth, scale),
         Panel("truth", truth, scale),
-        Panel("relative error", 100 * np.abs(depth - truth) / truth, PERCENT_SCALE),
+        Panel("relative error", 100 * np.abs(depth - truth) / truth, ERROR_SCALE),
     ]

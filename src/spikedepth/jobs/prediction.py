@@ -14,7 +14,7 @@ from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.clouds import write_cloud
 from spikedepth.formats.images import write_image
-from spikedepth.formats.preview import PERCENT_SCALE, ColourScale, Panel, depth_panel, side_by_side
+from spikedepth.formats.preview import INTERVAL_SCALE, ColourScale, Panel, depth_panel, side_by_side
 from spikedepth.formats.video import PLAYBACK_FPS, video_writer
 from spikedepth.inference.adjustments import KnownDistance, Smoother
 from spikedepth.inference.model import Model
@@ -56,7 +56,7 @@ def _panels(result: DepthMap, picture: np.ndarray, scale: ColourScale, interval:
     panels = [Panel("scene", picture), depth_panel("depth", result, scale)]
     if interval and result.low is not None and result.high is not None:
         width = 100 * (result.high - result.low) / result.depth
-        panels.append(Panel("width of the 90% interval, relative to depth", width, PERCENT_SCALE))
+        panels.append(Panel("width of the 90% interval, relative to depth", width, INTERVAL_SCALE))
     return panels
 
 

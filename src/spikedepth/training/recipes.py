@@ -94,7 +94,7 @@ RECIPES: dict[str, Recipe] = {
     ),
     "tiny": Recipe(
         settings=TinySettings(),
-        steps=4000,
+        steps=6000,
         batch_size=8,
         learning_rate=2e-3,
         backbone_rate=0.5,
@@ -149,6 +149,7 @@ FINE_TUNING = Recipe(
     validations=6,
     freeze_norms=True,
     cells=(0.85, 0.85),
+    image_area=0.85,
     zoom=1.25,
 )
 """A short, gentle run for a few dozen labelled frames. The settings become those of the starting model."""
