@@ -14,7 +14,7 @@ from spikedepth.simulation.recordings import Exposure, write_dense_sequence
 from spikedepth.simulation.rendering import Shot
 from spikedepth.simulation.shots import random_shot
 from spikedepth.spikes.packing import DEFAULT_RATE_HZ
-from spikedepth.training.recipes import RECIPES
+from spikedepth.training.recipes import AS_PUBLISHED, RECIPES
 
 SMALL_SIZE = (48, 80)
 UNSEEN_WORLDS = 10**6
@@ -74,8 +74,8 @@ class DriveStudy(Study):
         name = "-".join([architecture, *(f"{key}{value}" for key, value in settings.items())])
         changes = [f"{key}={value}" for key, value in settings.items()]
         if self.steps is None:
-            recipe = "spike-t-published" if architecture == "spike-t" else architecture
-            return self.trained(name, recipe, changes, seed)
+            changes += [f"{key}={'null' if value is None else value}" for key, value in AS_PUBLISHED.items()]
+            return self.trained(name, architecture, changes, seed)
         # Every model sees six labelled frames a step, and all have the same decoder.
         changes += [f"steps={self.steps}", "optimizer=muon", "learning_rate=0.004", "validations=2"]
         changes += ["width=24", "depths=[2,2,2]"] if architecture == "spike-t" else ["width=12"]

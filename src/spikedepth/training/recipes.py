@@ -78,6 +78,16 @@ _SPIKE_T = Recipe(
     validations=50,
     spike_share=1,
 )
+AS_PUBLISHED: dict[str, Any] = {
+    "loss": "published",
+    "schedule": "halving",
+    "weight_decay": 0.0,
+    "gradient_clip": None,
+    "seed": 111,
+    "best_by": "loss",
+    "validations": 201,
+}
+"""Where the Spike-T authors' training differs from ours."""
 _SHIPPED: dict[str, Any] = {"validation_share": 0.08, "store_half": True}
 
 RECIPES: dict[str, Recipe] = {
@@ -117,17 +127,7 @@ RECIPES: dict[str, Recipe] = {
         **_SHIPPED,
     ),
     "spike-t": _SPIKE_T,
-    "spike-t-published": _SPIKE_T.model_copy(
-        update={
-            "loss": "published",
-            "schedule": "halving",
-            "weight_decay": 0.0,
-            "gradient_clip": None,
-            "seed": 111,
-            "best_by": "loss",
-            "validations": 201,
-        }
-    ),
+    "spike-t-published": _SPIKE_T.model_copy(update=AS_PUBLISHED),
     **{
         str(settings.architecture): _SPIKE_T.model_copy(update={"settings": settings})
         for settings in (
