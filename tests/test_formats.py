@@ -81,6 +81,10 @@ def test_order_of_trust_for_the_focal_length(tmp_path):
     assert Lens().camera((240, 360), path).focal_px == pytest.approx(500)
     (tmp_path / "x.camera.json").write_text('{"focal_px": 321}')
     assert Lens().camera((240, 360), path).focal_px == 321
+    (tmp_path / "camera.json").write_text('{"focal_px": 999}')
+    (tmp_path / "x.camera.json").write_text('{"fov_deg": 90}')
+    assert Lens().camera((240, 360), path).focal_px == pytest.approx(180)
+    (tmp_path / "x.camera.json").unlink()
     assert Lens(fov_deg=90).camera((240, 360), path).focal_px == pytest.approx(180)
     assert Lens(focal_mm=8, pixel_pitch_um=20).camera((240, 360), path).focal_px == 400
 

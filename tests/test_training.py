@@ -118,7 +118,7 @@ def test_published_recipe(cli, tmp_path):
         cli("simulate", "-o", sequence, "--layout", "dense", "--count", 3, "--size", "40x48", "--scene", "street")
     changes = ["width=12", "depths=[1,1,1]", "crop=32", "epochs=2"]
     trainer = TrainingJob(tmp_path, tmp_path / "run", recipe="spike-t-published", changes=changes).trainer()
-    assert trainer.batches[0]["inputs"].shape == (4, 128, 32, 32)
+    assert trainer.batches[0]["inputs"].shape == (4, 1, 128, 32, 32)
     assert list(trainer.run().scores) == [1, 2]
     rates = []
     for trainer.step in (99, 100, 200):

@@ -17,7 +17,7 @@ import spikedepth as sd
 from spikedepth.datasets.dense import read_timestamps
 from spikedepth.formats.calibration import read_calibration
 from spikedepth.networks.card import read_card
-from spikedepth.sidecars import read_camera_facts
+from spikedepth.sidecars import read_sidecar
 
 SPIKES = (np.random.default_rng(0).random((40, 8, 16)) < 0.2).astype(np.uint8)
 
@@ -49,7 +49,7 @@ PARSERS = {
     "events.txt": (text("t x y p\n0.5 3 1 1\n0.75 0 2 0\n"), sd.read_events),
     "timestamps.txt": (text("0 0.0\n1 0.033\n"), read_timestamps),
     "camera.json": (text('{"height": 8, "width": 16, "rate_hz": 4e4}'), beside_a_dat),
-    "facts.json": (text('{"focal_px": 300}'), read_camera_facts),
+    "x.camera.json": (text('{"focal_px": 300}'), lambda path: read_sidecar(path.with_name("x.png"))),
     "config.yaml": (text("spike_h: 8\nspike_w: 16\n"), beside_a_dat),
     "lens.yaml": (
         text("image_width: 40\nimage_height: 25\nK: [40, 0, 20, 0, 40, 12, 0, 0, 1]\n"),

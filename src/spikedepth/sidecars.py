@@ -16,15 +16,18 @@ def _sidecar_path(path: Path) -> Path:
     return path.with_name(f"{path.stem}.{SIDECAR_NAME}")
 
 
-def read_sidecar(path: Path) -> dict[str, Any]:
-    """What is recorded about an input's camera: in NAME.camera.json, over its folder's camera.json."""
+def read_sidecar(path: Path, *further: Path) -> dict[str, Any]:
+    """What is recorded about an input's camera: in NAME.camera.json, over its folder's, over any `further` ones."""
     facts: dict[str, Any] = {}
-    for sidecar in filter(Path.is_file, (path.with_name(SIDECAR_NAME), _sidecar_path(path))):
-        facts |= read_camera_facts(sidecar)
+    for sidecar in filter(Path.is_file, (*further, path.with_name(SIDECAR_NAME), _sidecar_path(path))):
+        nearer = _read_facts(sidecar)
+        if "fov_deg" in nearer:  # the same fact in another unit
+            facts.pop("focal_px", None)
+        facts |= nearer
     return facts
 
 
-def read_camera_facts(path: Path) -> dict[str, Any]:
+def _read_facts(path: Path) -> dict[str, Any]:
     with reading(path, "a JSON object"):
         facts = dict(json.loads(path.read_bytes()))
     for key, value in facts.items():

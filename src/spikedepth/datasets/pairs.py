@@ -11,7 +11,7 @@ from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.depth_files import DEPTH_SUFFIXES, read_metres
 from spikedepth.formats.folders import files_under
 from spikedepth.formats.images import IMAGE_SUFFIXES, read_image
-from spikedepth.sidecars import SIDECAR_NAME, read_camera_facts
+from spikedepth.sidecars import SIDECAR_NAME
 from spikedepth.spikes.recording import RECORDING_SUFFIXES, open_recording
 
 
@@ -46,8 +46,7 @@ def load_files(
             f"{depth_path} is {depth.shape[0]}x{depth.shape[1]} but its input is {shown}: with another aspect "
             "ratio they cannot show the same view."
         )
-    facts = {key: value for path in camera_paths if path.is_file() for key, value in read_camera_facts(path).items()}
-    camera = reading.lens.camera(sizes[0], image_path or spike_path, facts, reading.usual_focal_px)
+    camera = reading.lens.camera(sizes[0], image_path or spike_path, camera_paths, reading.usual_focal_px)
     return Example(depth, camera, image, spikes)
 
 

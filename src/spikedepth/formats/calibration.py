@@ -1,9 +1,9 @@
 """Where a camera's intrinsics come from: flags, calibration files, sidecars and EXIF."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -55,12 +55,12 @@ class Lens:
         self,
         size: Size,
         path: Path | None = None,
-        facts: dict[str, Any] | None = None,
+        sidecars: Sequence[Path] = (),
         usual_focal_px: float | None = None,
     ) -> Camera:
         """An input's camera: as given, else by its sidecar, its EXIF or its data set's usual lens, else assumed.
 
-        `facts` are sidecar values from further away, which the input's own sidecar overrides.
+        `sidecars` lie further away, and the input's own override them.
         """
         if self.calibration is not None:
             return read_calibration(self.calibration, size)
@@ -70,7 +70,7 @@ class Lens:
             return Camera.from_fov(size, self.fov_deg)
         if self.focal_px is not None:
             return Camera.from_focal(size, self.focal_px)
-        facts = (facts or {}) | (read_sidecar(path) if path else {})
+        facts = read_sidecar(path, *sidecars) if path else {}
         if "focal_px" in facts:
             return Camera.from_focal(size, facts["focal_px"], "sidecar")
         if "fov_deg" in facts:

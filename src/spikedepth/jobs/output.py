@@ -1,11 +1,12 @@
 """One input's folder of results. It holds unfinished.json while it is being written, and meta.json once whole."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from spikedepth.formats.depth_files import write_depth
 FORMAT_VERSION = 1
 META, UNFINISHED = "meta.json", "unfinished.json"
 _OWN_FILE = re.compile(r"(\.partial-\d+-)?(\d{6,}\.(npy|png|tiff|ply)|preview\.(mp4|png)|(depth|unfinished)\.h5)")
+_HDF5_OVERHEAD_BYTES = 1 << 16
 _SUBFOLDERS = ("depth", "low", "high", "relative", "cloud")
 
 
@@ -73,6 +75,13 @@ class OutputFolder:
         (self.path / UNFINISHED).unlink()
 
 
+def _reserve(file: IO[bytes], size: int) -> None:
+    """Take room on the disk, or fail now: a write that fails inside HDF5 leaves the whole file unreadable."""
+    file.seek(0, os.SEEK_END)
+    file.write(bytes(size))
+    file.flush()
+
+
 @contextmanager
 def depth_writer(folder: Path, file_format: str, interval: bool) -> Iterator[Callable[[int, DepthMap], None]]:
     """A function that stores numbered depth maps: a file each, or all in one HDF5 file with times and intervals."""
@@ -87,10 +96,12 @@ def depth_writer(folder: Path, file_format: str, interval: bool) -> Iterator[Cal
     import h5py
 
     # It is kept if the run stops early, since a live input cannot be played again.
-    with h5py.File(unfinished := folder / "unfinished.h5", "w") as file:
+    unfinished = folder / "unfinished.h5"
+    with unfinished.open("w+b") as stored, h5py.File(stored, "w") as file:
 
         def append(index: int, result: DepthMap) -> None:
             camera = result.camera
+            _reserve(stored, sum(plane.nbytes for plane in result.planes().values()) + _HDF5_OVERHEAD_BYTES)
             if index == 0:
                 file.attrs.update(
                     spikedepth=FORMAT_VERSION, unit="metres", fx=camera.fx, fy=camera.fy, cx=camera.cx, cy=camera.cy
