@@ -35,7 +35,7 @@ def private_graph_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def street():
     """A rendered street at the sensor's size, with a focal length of 400 px."""
-    return render(random_shot(7, (250, 400), "street", 400))
+    return render(random_shot(5021, (250, 400), "street", 400))
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,12 @@
 """Writing files so that a partial one never stands under its final name."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import numpy as np
 
 
 @contextmanager
@@ -16,3 +19,10 @@ def atomic_path(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def save_array(path: Path, array: np.ndarray) -> None:
+    """Write a .npy. Given the path itself, NumPy would not say why a write failed."""
+    np.save(stored := io.BytesIO(), array)
+    with atomic_path(path) as partial:
+        partial.write_bytes(stored.getbuffer())

@@ -10,7 +10,7 @@ from spikedepth.cli.terminal import out, tracked
 def demo(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR")] = Path("demo"),
     model: options.Model = "base",
-    seed: Annotated[int, Option(min=0, help="Chooses the street.")] = 7,
+    seed: Annotated[int, Option(min=0, help="Chooses the street. No model was trained on this one.")] = 5021,
     windows: Annotated[int, Option(min=1, help="The length of the drive.")] = 90,
     backbone: options.Backbone = None,
 ) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin, TiffImagePlugin
 
-from spikedepth.atomic import atomic_path
+from spikedepth.atomic import atomic_path, save_array
 from spikedepth.depth import holes_as_nan
 from spikedepth.errors import SpikeDepthError, reading
 
@@ -20,10 +20,10 @@ def write_depth(path: Path | str, depth: np.ndarray) -> None:
     """Save (H, W) metres as float32 .npy or .tiff, or as 16-bit .png at the finest scale that fits."""
     if Path(path).suffix not in DEPTH_SUFFIXES:
         raise SpikeDepthError(f"{path} must end in one of {', '.join(sorted(DEPTH_SUFFIXES))}.")
+    if Path(path).suffix == ".npy":
+        return save_array(Path(path), np.asarray(depth, np.float32))
     with atomic_path(Path(path)) as partial:
-        if partial.suffix == ".npy":
-            np.save(partial, np.asarray(depth, np.float32))
-        elif partial.suffix == ".png":
+        if partial.suffix == ".png":
             metres = np.nan_to_num(holes_as_nan(depth))
             farthest = float(metres.max())
             scale = next((s for s in PNG_SCALES if s * farthest <= _PNG_MAX), None) or _PNG_MAX / farthest

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spikedepth.atomic import atomic_path
+from spikedepth.atomic import save_array
 from spikedepth.errors import SpikeDepthError, reading
 from spikedepth.events import Events
 from spikedepth.formats.tables import read_table, require_rows
@@ -43,5 +43,4 @@ def read_events(path: Path | str) -> Events:
 def write_events(path: Path, events: Events) -> None:
     """In DENSE's form."""
     rows = np.column_stack([np.rint(events.time_s * _NS_PER_S), events.x, events.y, events.polarity])
-    with atomic_path(path) as partial:
-        np.save(partial, rows.astype(np.int64))
+    save_array(path, rows.astype(np.int64))

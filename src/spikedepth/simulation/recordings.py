@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spikedepth.atomic import atomic_path
+from spikedepth.atomic import atomic_path, save_array
 from spikedepth.formats.depth_files import write_depth
 from spikedepth.formats.event_files import write_events
 from spikedepth.formats.images import grey, write_image
@@ -84,8 +84,7 @@ def write_dense_sequence(folder: Path, shot: Shot, windows: int, expose: Exposur
             events = event_sensor.expose(_between(previous, view), (index - 1) / DENSE_FPS, index / DENSE_FPS)
             write_events(folder / f"events/data/events_{index:010d}.npy", events)
         previous = view
-        with atomic_path(folder / f"spike/r{WINDOW}/spike_{index:010d}.npy") as partial:
-            np.save(partial, spikes.unpack())
+        save_array(folder / f"spike/r{WINDOW}/spike_{index:010d}.npy", spikes.unpack())
         write_depth(folder / f"depth/data/depth_{index:010d}.npy", view.depth)
         write_image(folder / f"rgb/frames/frame_{index:010d}.png", view.image)
         yield
