@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 from comparison_videos import write_drive_video, write_recording_video
-from drives import DRAWN, FOLDER, METRICS, SEEDS, STEPS, Data, DriveStudy, Output, Steps, write_drive
+from drives import DRAWN, FOLDER, SEEDS, STEPS, Data, DriveStudy, Output, Steps, write_drive
 from tables import CONSTANT, write_bars, write_table
 
 import spikedepth as sd
@@ -67,10 +67,8 @@ def main(
     costs = {title: cost(runs[0], shown) for title, runs in models.items()}
     rows = {title: [study.scores(run) | costs[title] for run in runs] for title, runs in models.items()}
     rows[CONSTANT] = [study.constant_scores()]
-    columns = {name: METRICS[name] for name in ("Abs Rel", "RMS log", "δ1", "δ2", "δ3")}
-    write_table(
-        study.folder / "baselines.md", rows, columns | {"Trained parameters, M": "millions", "ms": "ms"}, study.caption
-    )
+    columns = DRAWN | {"Abs Rel under 80 m": "spike_t_abs_rel_under_80m", "Trained, M": "millions", "ms": "ms"}
+    write_table(study.folder / "baselines.md", rows, columns, study.caption)
     write_bars(study.folder / "baselines.png", rows, DRAWN, study.caption)
 
     loaded = {title: sd.load_model(runs[0]) for title, runs in models.items()}

@@ -33,7 +33,7 @@ _FRAMES, _DENSE_FOV_DEG = 7, 83
 Data = Annotated[Path | None, Option(help="DENSE-spike's folder, for a run at the published size.")]
 Output = Annotated[Path, Option("--output", "-o")]
 Steps = Annotated[int, Option(min=1, help="For each reduced-size model.")]
-FOLDER, SEEDS, STEPS = Path("runs/experiments"), 2, 600
+FOLDER, SEEDS, STEPS = Path("runs/experiments"), 2, 1000
 
 
 def road(index: int, size: Size) -> Shot:
@@ -77,7 +77,7 @@ class DriveStudy(Study):
             changes += [f"{key}={'null' if value is None else value}" for key, value in AS_PUBLISHED.items()]
             return self.trained(name, architecture, changes, seed)
         # Every model sees six labelled frames a step, and all have the same decoder.
-        changes += [f"steps={self.steps}", "optimizer=muon", "learning_rate=0.004", "validations=2"]
+        changes += [f"steps={self.steps}", "optimizer=muon", "learning_rate=0.004", "validations=1"]
         changes += ["width=24", "depths=[2,2,2]"] if architecture == "spike-t" else ["width=12"]
         changes += ["batch_size=3", "unroll=2"] if RECIPES[architecture].settings.recurrent else ["batch_size=6"]
         return self.trained(name, architecture, changes, seed)
