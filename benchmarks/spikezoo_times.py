@@ -10,9 +10,10 @@ from pathlib import Path
 
 # Importing the package would load every model that it has, with their dependencies; three files are enough.
 root, path = Path(importlib.util.find_spec("spikezoo").origin).parent, sys.argv[1]
-load = runpy.run_path(root / "utils/spike_utils.py")["load_vidar_dat"]
-tfp = runpy.run_path(root / "archs/tfp/nets.py")["TFPModel"]()
-tfi = runpy.run_path(root / "archs/tfi/nets.py")["TFIModel"]()
+load = runpy.run_path(f"{root}/utils/spike_utils.py")["load_vidar_dat"]
+tfp = runpy.run_path(f"{root}/archs/tfp/nets.py")["TFPModel"]()
+tfi = runpy.run_path(f"{root}/archs/tfi/nets.py")["TFIModel"]()
+tfi.device = "cpu"  # it is fixed to CUDA
 calls = {
     "read": lambda: load(path, 250, 400),
     "tfp": lambda: tfp(load(path, 250, 400, out_format="tensor")[None]),

@@ -4,7 +4,8 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -95,14 +96,23 @@ class CpuEngine:
         graphs = self._graphs(shape if isinstance(self._settings, NativeSettings) else shape[:1])
         return _Compiled(graphs, shape, self._dtype, streams)
 
-    def _run(self, array: np.ndarray, alone: bool) -> np.ndarray:
+    def _run(self, shape: tuple[int, ...], prepare: Callable[[], np.ndarray], alone: bool) -> np.ndarray:
+        if not self._compiled.cache_info().currsize:
+            # Loading the kernels and compiling the graph each take a good part of start-up, so they overlap.
+            with ThreadPoolExecutor(1) as pool:
+                prepare = pool.submit(prepare).result
+                return self._compiled_for(shape, alone)(prepare())
+        return self._compiled_for(shape, alone)(prepare())
+
+    def _compiled_for(self, shape: tuple[int, ...], alone: bool) -> _Compiled:
         with self._lock:
-            compiled = self._compiled(array.shape, 1 if alone else self.workers)
-        return compiled(array)
+            return self._compiled(shape, 1 if alone else self.workers)
 
     def run_windows(self, windows: Sequence[PackedFrames], alone: bool) -> Sequence[np.ndarray]:
         size = input_size(self._settings, windows[0].size, spikes=True)
-        return [self._run(spike_input(self._settings, window, size), alone) for window in windows]
+        shape = (len(windows[0]) if isinstance(self._settings, NativeSettings) else SLICES, *size)
+        return [self._run(shape, partial(spike_input, self._settings, window, size), alone) for window in windows]
 
     def run_image(self, image: np.ndarray, alone: bool) -> np.ndarray:
-        return self._run(image_input(image, input_size(self._settings, image.shape[:2], spikes=False)), alone)
+        size = input_size(self._settings, image.shape[:2], spikes=False)
+        return self._run((3, *size), partial(image_input, image, size), alone)

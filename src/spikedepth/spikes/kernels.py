@@ -16,16 +16,16 @@ SLICE_EDGES = (0, 4, 7, 9, 12, 16)
 """Where a window is cut, in sixteenths. The middle slice is short so that it stays sharp under motion."""
 SLICES = len(SLICE_EDGES) - 1
 LONGEST_WINDOW = 30_000
-_BLOCK = 256  # bytes of a frame handled together, so that their tallies stay in the first-level cache
+BLOCK = 256  # bytes of a frame handled together, so that their tallies stay in the first-level cache
 
-_compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 def slice_edges(frames: int) -> np.ndarray:
     return np.array(SLICE_EDGES) * frames // SLICE_EDGES[-1]
 
 
-@_compiled
+@compiled
 def _tally(block: np.ndarray, bit: int, start: int, stop: int, tallies: np.ndarray) -> None:
     """One slice of `tallies`, for one bit of each byte."""
     count, early, late = tallies[0], tallies[1], tallies[2]
@@ -40,7 +40,7 @@ def _tally(block: np.ndarray, bit: int, start: int, stop: int, tallies: np.ndarr
             late[index] = max(late[index], np.int16(fired * elapsed))
 
 
-@_compiled
+@compiled
 def _phases(tallies: np.ndarray, edges: np.ndarray, before: np.ndarray, after: np.ndarray, phase: np.ndarray) -> None:
     """The spike count, with its fraction, at each edge. `before` and `after` are room for the nearest spikes' times."""
     slices, frames, half, one = len(tallies), np.float32(edges[-1]), np.float32(0.5), np.float32(1)
@@ -67,10 +67,10 @@ def _phases(tallies: np.ndarray, edges: np.ndarray, before: np.ndarray, after: n
             phase[s, i] += (edge - previous) / (following - previous)
 
 
-@_compiled
+@compiled
 def _tally_block(bits: np.ndarray, start: int, edges: np.ndarray, block: np.ndarray, tallies: np.ndarray) -> int:
     """Fill `tallies` (8, slices, 3, block) for the bytes from `start` on, and return how many those are."""
-    used = min(_BLOCK, bits.shape[1] - start)
+    used = min(BLOCK, bits.shape[1] - start)
     for frame in range(len(bits)):
         source = bits[frame, start : start + used]
         for index in range(used):
@@ -81,13 +81,13 @@ def _tally_block(bits: np.ndarray, start: int, edges: np.ndarray, block: np.ndar
     return used
 
 
-@_compiled
+@compiled
 def _slice_rates(bits: np.ndarray, edges: np.ndarray) -> np.ndarray:
     slices = len(edges) - 1
     rates = np.empty((slices, bits.shape[1], 8), np.float32)
-    block, tallies = np.zeros((len(bits), _BLOCK), np.uint8), np.empty((8, slices, 3, _BLOCK), np.int16)
-    room, phase = np.empty((2, slices + 1, _BLOCK), np.float32), np.empty((8, slices + 1, _BLOCK), np.float32)
-    for start in range(0, bits.shape[1], _BLOCK):
+    block, tallies = np.zeros((len(bits), BLOCK), np.uint8), np.empty((8, slices, 3, BLOCK), np.int16)
+    room, phase = np.empty((2, slices + 1, BLOCK), np.float32), np.empty((8, slices + 1, BLOCK), np.float32)
+    for start in range(0, bits.shape[1], BLOCK):
         used = _tally_block(bits, start, edges, block, tallies)
         for bit in range(8):
             _phases(tallies[bit], edges, room[0], room[1], phase[bit])
@@ -99,12 +99,12 @@ def _slice_rates(bits: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return rates
 
 
-@_compiled
+@compiled
 def _all_tallies(bits: np.ndarray, edges: np.ndarray) -> np.ndarray:
     slices = len(edges) - 1
     result = np.empty((slices, 3, bits.shape[1], 8), np.int16)
-    block, tallies = np.zeros((len(bits), _BLOCK), np.uint8), np.empty((8, slices, 3, _BLOCK), np.int16)
-    for start in range(0, bits.shape[1], _BLOCK):
+    block, tallies = np.zeros((len(bits), BLOCK), np.uint8), np.empty((8, slices, 3, BLOCK), np.int16)
+    for start in range(0, bits.shape[1], BLOCK):
         used = _tally_block(bits, start, edges, block, tallies)
         for s in range(slices):
             for kind in range(3):
@@ -115,20 +115,23 @@ def _all_tallies(bits: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return result
 
 
-def _per_pixel(
-    kernel: Callable[[np.ndarray, np.ndarray], np.ndarray], window: PackedFrames, edges: np.ndarray
-) -> np.ndarray:
+def per_pixel(kernel: Callable[..., np.ndarray], window: PackedFrames, *arguments: np.ndarray) -> np.ndarray:
+    """(..., H, W) from a kernel that takes (T, bytes) and gives (..., bytes, 8)."""
     if len(window) > LONGEST_WINDOW:
         raise SpikeDepthError(f"A window can have at most {LONGEST_WINDOW} frames, not {len(window)}.")
-    result = kernel(window.flat(), edges)
-    return result.reshape(*result.shape[:-2], window.size[0], -1)[..., : window.width]
+    # A .dat's frames are an upside-down view, and turning the result costs less than copying them.
+    rows = slice(None, None, -1 if window.bits.strides[1] < 0 else 1)
+    # Always one type of array, so that a kernel is compiled only once.
+    bits = np.require(window.bits[:, rows], requirements=["C", "W"]).reshape(len(window), -1)
+    result = kernel(bits, *arguments)
+    return result.reshape(*result.shape[:-2], window.size[0], -1)[..., rows, : window.width]
 
 
 def slice_rates(window: PackedFrames, edges: np.ndarray | None = None) -> np.ndarray:
     """(slices, H, W) float32 spikes per frame between `edges`, which run from 0 to the window's length."""
-    return _per_pixel(_slice_rates, window, slice_edges(len(window)) if edges is None else edges)
+    return per_pixel(_slice_rates, window, slice_edges(len(window)) if edges is None else edges)
 
 
 def tallies(window: PackedFrames, edges: np.ndarray) -> np.ndarray:
     """(slices, 3, H, W) int16: a slice's count, T minus its first spike's frame, and its last one's plus 1; or 0."""
-    return _per_pixel(_all_tallies, window, edges)
+    return per_pixel(_all_tallies, window, edges)

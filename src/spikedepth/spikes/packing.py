@@ -39,10 +39,6 @@ class PackedFrames:
         """(T, H, W) uint8 of 0 and 1."""
         return np.unpackbits(self.bits, axis=2, count=self.width, bitorder="little")
 
-    def flat(self) -> np.ndarray:
-        """(T, bytes per frame), always of one array type, so that a kernel is compiled only once."""
-        return np.require(self.bits, requirements=["C", "W"]).reshape(len(self), -1)
-
     def is_blank(self) -> bool:
         """Whether no pixel ever fires, or every pixel always does."""
         # One frame settles it for nearly every real window.

@@ -7,19 +7,36 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 
-from spikedepth.spikes.kernels import tallies
+from spikedepth.spikes.kernels import BLOCK, compiled, per_pixel, tallies
 from spikedepth.spikes.packing import PackedFrames
 
 _RELEASE = 0.15  # TFSTP's U and C
 _DEPRESSION_FRAMES, _FACILITATION_FRAMES = 1.0, 10.0
-_LONGEST_INTERVAL = 600  # exp(-interval) must stay above the smallest float64
+_DEPRESSION, _FACILITATION = math.exp(-1 / _DEPRESSION_FRAMES), math.exp(-1 / _FACILITATION_FRAMES)
+_LEAST_DECAY = math.exp(-600)  # clear of the smallest float64
+
+
+@compiled
+def _mean(bits: np.ndarray) -> np.ndarray:
+    counts, means = np.empty((8, BLOCK), np.uint16), np.empty((bits.shape[1], 8), np.float32)
+    for start in range(0, bits.shape[1], BLOCK):
+        counts[:] = 0
+        for frame in range(len(bits)):
+            source = bits[frame, start : start + BLOCK]
+            for i in range(len(source)):
+                for bit in range(8):
+                    counts[bit, i] += np.uint16((source[i] >> bit) & 1)
+        out = means[start : start + BLOCK]
+        for i in range(len(out)):
+            for bit in range(8):
+                out[i, bit] = np.float32(counts[bit, i]) / np.float32(len(bits))
+    return means
 
 
 def tfp(window: PackedFrames) -> np.ndarray:
     """Texture from playback: the mean over the window."""
-    return tallies(window, np.array([0, len(window)]))[0, 0] / np.float32(len(window))
+    return per_pixel(_mean, window)
 
 
 def tfi(window: PackedFrames) -> np.ndarray:
@@ -29,39 +46,36 @@ def tfi(window: PackedFrames) -> np.ndarray:
     return 1 / np.where((late > 0) & (early > 0), frames + 1 - early - late, max(1, frames - 1)).astype(np.float32)
 
 
-@njit(cache=True, nogil=True)
-def _plasticity(bits: np.ndarray, lowest_bit: np.ndarray, decays: np.ndarray) -> np.ndarray:
+@compiled
+def _plasticity(bits: np.ndarray) -> np.ndarray:
     # 1 - R and u - U are kept, not R and u, which would round to 1 and U after a long interval.
-    state, last = np.zeros((bits.shape[1] * 8, 2)), np.full(bits.shape[1] * 8, -1, np.int32)
-    for frame in range(len(bits)):
-        for index in range(bits.shape[1]):
-            byte = np.int64(bits[frame, index])
-            while byte:
-                pixel = 8 * index + lowest_bit[byte]
-                byte &= byte - 1
-                if last[pixel] >= 0:
-                    interval = min(frame - last[pixel], _LONGEST_INTERVAL)
-                    spent, release = state[pixel, 0], _RELEASE + state[pixel, 1]
-                    state[pixel, 0] = (release + spent * (1 - release)) * decays[interval, 0]
-                    state[pixel, 1] = (state[pixel, 1] + _RELEASE * (1 - release)) * decays[interval, 1]
-                last[pixel] = frame
-    rates = np.zeros(len(last), np.float32)
-    for pixel in range(len(last)):
-        spent, extra = state[pixel, 0], state[pixel, 1]
-        if spent > 0:
-            release = _RELEASE + extra
-            by_depression = -1 / (_DEPRESSION_FRAMES * math.log(spent / (release + spent * (1 - release))))
-            by_facilitation = -1 / (_FACILITATION_FRAMES * math.log(extra / (extra + _RELEASE * (1 - release))))
-            rates[pixel] = (by_depression + by_facilitation) / 2
-    return rates
+    state = np.empty((4, BLOCK))
+    spent, extra, depression, facilitation = state[0], state[1], state[2], state[3]
+    final = np.empty((2, bits.shape[1], 8))
+    for start in range(0, bits.shape[1], BLOCK):
+        for bit in range(8):
+            state[:] = 0  # the last two hold the decay since the previous spike, so a first spike changes nothing
+            for frame in range(len(bits)):
+                source = bits[frame, start : start + BLOCK]
+                for i in range(len(source)):
+                    fired, release = (source[i] >> bit) & 1, _RELEASE + extra[i]
+                    spent[i] = (release + spent[i] * (1 - release)) * depression[i] if fired else spent[i]
+                    extra[i] = (extra[i] + _RELEASE * (1 - release)) * facilitation[i] if fired else extra[i]
+                    decaying = depression[i] > _LEAST_DECAY
+                    depression[i] = (1 if fired else depression[i]) * (_DEPRESSION if fired | decaying else 1)
+                    facilitation[i] = (1 if fired else facilitation[i]) * (_FACILITATION if fired | decaying else 1)
+            for i in range(min(BLOCK, bits.shape[1] - start)):
+                release = _RELEASE + extra[i]
+                final[0, start + i, bit] = spent[i] / (release + spent[i] * (1 - release))
+                final[1, start + i, bit] = extra[i] / (extra[i] + _RELEASE * (1 - release))
+    return final
 
 
 def tfstp(window: PackedFrames) -> np.ndarray:
     """Texture from short-term plasticity: the mean of its two estimates, from the spikes up to the middle."""
-    lowest_bit = np.array([(byte & -byte).bit_length() - 1 for byte in range(256)])
-    decays = np.exp(-np.arange(_LONGEST_INTERVAL + 1)[:, None] / [_DEPRESSION_FRAMES, _FACILITATION_FRAMES])
-    rates = _plasticity(window[: len(window) // 2 + 1].flat(), lowest_bit, decays)
-    return rates.reshape(window.size[0], -1)[:, : window.width]
+    with np.errstate(divide="ignore"):  # a pixel with under two spikes gives log(0), and so a rate of 0
+        depression, facilitation = np.log(per_pixel(_plasticity, window[: len(window) // 2 + 1])).astype(np.float32)
+    return -0.5 / (_DEPRESSION_FRAMES * depression) - 0.5 / (_FACILITATION_FRAMES * facilitation)
 
 
 METHODS: dict[str, tuple[Callable[[PackedFrames], np.ndarray], int]] = {
