@@ -29,7 +29,7 @@ from spikedepth.spikes.picture import window_picture
 EXPOSURE_S, CAP_M = 1 / 60, 80
 SPEEDS_KMH, SHAKES_DEG = (0, 30, 60, 90, 120), (0, 2)
 _RENDERS, _WARPS, _GAMMA = 4, 6, 2.2
-_FIRST_SCENE = 2000
+_FIRST_SCENE, _GROUPS = 2000, 3
 _SCALE = ColourScale(2, 100)
 
 
@@ -78,13 +78,27 @@ def _constant(scenes: int) -> float:
     return average(usual_metrics(truth[truth < CAP_M], median[truth < CAP_M]) for truth in truths)["abs_rel"]
 
 
-def _draw(path: Path, scores: dict[tuple[int, int], Scores], constant: float, caption: str) -> None:
+def _rows(scores: dict[tuple[int, int], list[Scores]], scenes: int) -> dict[str, list[Scores]]:
+    """Each side's error, and their difference in each of a few groups of the scenes, which gives it a spread."""
+    rows, groups = {}, min(_GROUPS, scenes)
+    for shake in SHAKES_DEG:
+        by_speed = {str(speed): scores[speed, shake] for speed in SPEEDS_KMH}
+        for side in ("spikes", "photograph"):
+            rows[f"{side.capitalize()}, shake of {shake}°"] = [{k: average(v)[side] for k, v in by_speed.items()}]
+        gaps = {speed: [s["photograph"] - s["spikes"] for s in frames] for speed, frames in by_speed.items()}
+        rows[f"Difference, shake of {shake}°"] = [
+            {speed: float(np.mean(values[group::groups])) for speed, values in gaps.items()} for group in range(groups)
+        ]
+    return rows
+
+
+def _draw(path: Path, scores: dict[tuple[int, int], list[Scores]], caption: str) -> None:
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     for axes, shake in zip(figure.subplots(1, 2, sharey=True), SHAKES_DEG, strict=True):
         for side in ("spikes", "photograph"):
-            axes.plot(SPEEDS_KMH, [scores[speed, shake][side] for speed in SPEEDS_KMH], "o-", label=side)
-        axes.axhline(constant, color="grey", linestyle="--", label="constant")
-        axes.set(title=f"shake of {shake}°", xlabel="km/h", ylabel="Abs Rel", ylim=(0, 1.1 * axes.get_ylim()[1]))
+            axes.plot(SPEEDS_KMH, [average(scores[speed, shake])[side] for speed in SPEEDS_KMH], "o-", label=side)
+        axes.set(title=f"shake of {shake}°", xlabel="km/h", ylabel="Abs Rel")
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.legend()
     figure.suptitle(caption, parse_math=False)
     figure.savefig(path)
@@ -117,20 +131,13 @@ def main(
                 frames, panels = zip(*(_scene(index, speed, shake, models) for index in range(scenes)), strict=True)
                 write_image(kept.with_suffix(".png"), side_by_side(panels[0]))
                 with atomic_path(kept) as partial:
-                    partial.write_text(json.dumps(average(frames)))
+                    partial.write_text(json.dumps(frames))
             scores[speed, shake] = json.loads(kept.read_text())
     fitted = "" if models[1].settings.gives_metres else ", scale and shift fitted to the truth"
-    caption, constant = (
-        f"{scenes} simulated roads; {spike_model} on spikes, {image_model} on photographs{fitted}.",
-        _constant(scenes),
-    )
-    rows = {
-        f"{side.capitalize()}, shake of {shake}°": [{str(speed): scores[speed, shake][side] for speed in SPEEDS_KMH}]
-        for shake in SHAKES_DEG
-        for side in ("spikes", "photograph")
-    } | {CONSTANT: [dict.fromkeys(map(str, SPEEDS_KMH), constant)]}
+    caption = f"{scenes} simulated roads; {spike_model} on spikes, {image_model} on photographs{fitted}."
+    rows = _rows(scores, scenes) | {CONSTANT: [dict.fromkeys(map(str, SPEEDS_KMH), _constant(scenes))]}
     write_table(folder / "motion-blur.md", rows, {f"{speed} km/h": str(speed) for speed in SPEEDS_KMH}, caption)
-    _draw(folder / "motion-blur.png", scores, constant, caption)
+    _draw(folder / "motion-blur.png", scores, caption)
     shown = ((0, 0), (SPEEDS_KMH[-1], 0), (SPEEDS_KMH[-1], SHAKES_DEG[-1]))
     sheets = [sd.read_image(folder / tag / f"{speed}kmh-{shake}deg.png") for speed, shake in shown]
     write_image(folder / "motion-blur-pictures.jpg", np.vstack(sheets))

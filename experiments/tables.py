@@ -23,7 +23,7 @@ def _cell(seeds: Sequence[Scores], key: str) -> str:
     if key not in seeds[0]:
         return ""
     mean, spread = mean_and_spread(seeds, key)
-    digits = 3 if mean < 10 else 1
+    digits = 1 if key == "ms" or mean >= 10 else 3
     return f"{mean:.{digits}f}" + f" ± {spread:.{digits}f}" * (spread > 0)
 
 
