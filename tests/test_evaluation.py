@@ -210,7 +210,7 @@ def test_models_and_their_saved_predictions_score_alike(cli, tmp_path, pairs):
     assert forest["abs_rel"] != direct["abs_rel"]
     page = (tmp_path / "r.html").read_text()
     assert "alignment: none" in page and "<b>" not in page and page.count("<img") == 19
-    assert "crop: none; depth cap: none" in cli(*command).out
+    assert "crop: none; depth cap: 1000 m" in cli(*command).out
 
 
 @needs_shared

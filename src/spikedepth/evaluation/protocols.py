@@ -7,7 +7,7 @@ from spikedepth.camera import Size
 from spikedepth.datasets import nyu
 from spikedepth.datasets.samples import Reading
 from spikedepth.datasets.views import View
-from spikedepth.depth import NEAREST_M
+from spikedepth.depth import FAR_M, NEAREST_M
 from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.calibration import Lens
 from spikedepth.networks.settings import SPIKE_T_RANGE_M
@@ -24,7 +24,7 @@ class Protocol:
     crop_name: str = "none"
     crop: View = field(default_factory=View)
     near_m: float = NEAREST_M
-    far_m: float = math.inf
+    far_m: float = FAR_M
     depth_scale: float | None = None
     focal_px: float | None = None
     truth_limit_m: float | None = None

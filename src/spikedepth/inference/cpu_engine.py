@@ -91,13 +91,17 @@ class CpuEngine:
 
         return cached_graphs(f"{self._fingerprint} {shape}", trace)
 
-    def _compile(self, shape: tuple[int, ...], streams: int) -> _Compiled:
+    def _graphs_for(self, shape: tuple[int, ...]) -> dict[str, Any]:
         # The published networks' padding and masks depend on the frame size; ours are traced once for every size.
-        graphs = self._graphs(shape if isinstance(self._settings, NativeSettings) else shape[:1])
-        return _Compiled(graphs, shape, self._dtype, streams)
+        return self._graphs(shape if isinstance(self._settings, NativeSettings) else shape[:1])
+
+    def _compile(self, shape: tuple[int, ...], streams: int) -> _Compiled:
+        return _Compiled(self._graphs_for(shape), shape, self._dtype, streams)
 
     def _run(self, shape: tuple[int, ...], prepare: Callable[[], np.ndarray], alone: bool) -> np.ndarray:
         if not self._compiled.cache_info().currsize:
+            with self._lock:
+                self._graphs_for(shape)  # tracing and Numba both swap the warning filters, so they must not overlap
             # Loading the kernels and compiling the graph each take a good part of start-up, so they overlap.
             with ThreadPoolExecutor(1) as pool:
                 prepare = pool.submit(prepare).result

@@ -14,6 +14,7 @@ from spikedepth.networks.settings import INTERVAL
 
 _KNOTS = 80
 _LEAST_SPREAD = 0.03
+_LEVEL_BLUR = 0.02  # without it, rounding decides where a quantile lies in the empty stretch between two modes
 
 
 def route(logits: Tensor, height: int) -> Tensor:
@@ -87,9 +88,9 @@ class Leaves(nn.Module):
         knots = first + step * torch.arange(_KNOTS, device=reach.device)
         below = 0.5 + 0.5 * torch.erf((knots[:, None] - self.mean.flatten()) / (self.spread.flatten() * math.sqrt(2)))
         cumulative = (below / self.mean.shape[0]) @ reach.flatten(1, 2).flatten(2)
-        start, rise = (cumulative[:, None, :-1], (cumulative[:, None, 1:] - cumulative[:, None, :-1]).clamp(min=1e-9))
+        start, end = cumulative[:, None, :-1] - _LEVEL_BLUR, cumulative[:, None, 1:] + _LEVEL_BLUR
         # Each gap between knots adds the share of itself that lies under the level.
-        steps = ((self.levels[:, None, None] - start) / rise).clamp(0, 1).sum(2)
+        steps = ((self.levels[:, None, None] - start) / (end - start)).clamp(0, 1).sum(2)
         return (first + step * steps).unflatten(2, (reach.shape[3], reach.shape[4]))
 
     def evidence(self, reach: Tensor, log_depth: Tensor, valid: Tensor) -> Tensor:
