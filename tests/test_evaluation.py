@@ -213,6 +213,13 @@ def test_models_and_their_saved_predictions_score_alike(cli, tmp_path, pairs):
     assert "crop: none; depth cap: 1000 m" in cli(*command).out
 
 
+def test_a_labels_sky_does_not_count_by_default(cli, tmp_path, pairs):
+    for label in (pairs / "depth").iterdir():
+        sd.write_depth(tmp_path / "saved" / label.name, depth := np.load(label))
+        np.save(label, np.where(depth > 5, 1000, depth))
+    assert cli("evaluate", pairs, "--predictions", tmp_path / "saved", "--json").json()["abs_rel"] == 0
+
+
 @needs_shared
 def test_real_make3d_has_the_ground_at_the_bottom():
     for sample in open_dataset(SHARED / "data/make3d", PROTOCOLS["make3d"].reading(), "test"):
