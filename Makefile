@@ -23,7 +23,8 @@ benchmark: .venv/installed
 weights: .venv/installed
 	$(BIN)/spikedepth simulate --layout stills --count 4000 -o runs/scenes
 	$(TRAIN) $(BIN)/torchrun --nproc-per-node 2 $(ON_NYU) --recipe base --extra runs/scenes -o runs/base
-	$(TRAIN) $(BIN)/python $(ON_NYU) --recipe tiny --teacher runs/base --extra runs/scenes -o runs/tiny
+	$(TRAIN) $(BIN)/python $(ON_NYU) --recipe tiny --teacher runs/base --extra runs/scenes -o runs/tiny-start
+	$(TRAIN) $(BIN)/python $(ON_NYU) --recipe tiny-refine --from runs/tiny-start --teacher runs/base --extra runs/scenes -o runs/tiny
 	$(TRAIN) $(BIN)/python $(ON_NYU) --recipe nrf -o runs/nrf
 	for name in base tiny nrf; do cp runs/$$name/model.safetensors src/spikedepth/weights/$$name.safetensors; done
 

@@ -89,6 +89,21 @@ AS_PUBLISHED: dict[str, Any] = {
 }
 """Where the Spike-T authors' training differs from ours."""
 _SHIPPED: dict[str, Any] = {"validation_share": 0.08, "store_half": True}
+_TINY = Recipe(
+    settings=TinySettings(),
+    steps=6000,
+    batch_size=8,
+    learning_rate=2e-3,
+    backbone_rate=0.5,
+    vary_shape=True,
+    cells=(0.5, 1.0),
+    validations=1,
+    zoom=1.5,
+    extra_share=0.4,
+    spike_share=0.6,
+    teacher_share=0.25,
+    **_SHIPPED,
+)
 
 RECIPES: dict[str, Recipe] = {
     "base": Recipe(
@@ -102,19 +117,17 @@ RECIPES: dict[str, Recipe] = {
         extra_share=0.4,
         **_SHIPPED,
     ),
-    "tiny": Recipe(
-        settings=TinySettings(),
-        steps=6000,
-        batch_size=8,
-        learning_rate=2e-3,
-        backbone_rate=0.5,
-        vary_shape=True,
-        cells=(0.5, 1.0),
-        zoom=1.5,
-        extra_share=0.4,
-        spike_share=0.6,
-        teacher_share=0.25,
-        **_SHIPPED,
+    "tiny": _TINY,
+    "tiny-refine": _TINY.model_copy(
+        update={
+            "seed": 1,
+            "steps": 3500,
+            "learning_rate": 1e-3,
+            "cells": (1.0, 1.0),
+            "extra_share": 0.45,
+            "spike_share": 0.5,
+            "teacher_share": 0.35,
+        }
     ),
     "nrf": Recipe(
         settings=ForestSettings(),
