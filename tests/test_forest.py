@@ -36,7 +36,8 @@ def test_quantiles_are_those_of_the_mean_of_the_trees():
         return optimize.brentq(lambda x: (weights.numpy() * stats.norm.cdf(x, means, 0.2)).sum() / 2 - level, -2, 4)
 
     found = Leaves(means, 0.2).quantiles(weights.view(1, 2, 2, 1, 1)).flatten()
-    assert found.tolist() == pytest.approx([quantile(0.5), quantile(0.05), quantile(0.95)], abs=3e-3)
+    expected = [np.mean([quantile(level + by) for by in np.linspace(-0.02, 0.02, 21)]) for level in (0.5, 0.05, 0.95)]
+    assert found.tolist() == pytest.approx(expected, abs=3e-3)
 
 
 def test_reestimated_leaves_find_the_clusters_and_ignore_holes():

@@ -82,7 +82,7 @@ def test_fine_tuning_starts_at_the_given_model(cli, pairs, tmp_path):
 
     mine = tmp_path / "mine"
     printed = cli(
-        "train", pairs, "-o", mine, "--from", "tiny", "--focal", 60, "--steps", 20, "--set", "validations=1"
+        "train", pairs, "-o", mine, "--from", "tiny", "--focal", 60, "--steps", 40, "--set", "validations=1"
     ).out
     assert "before" in printed and "after" in printed
     before, after = cli(
@@ -100,8 +100,8 @@ def test_fine_tuning_on_recorded_spikes_with_sparse_labels(cli, pairs, tmp_path)
         label = pairs / "depth" / f"{path.stem}.npy"
         keep = np.random.default_rng(0).random((48, 64)) < (0 if path.stem == "0" else 0.05)
         np.save(label, np.where(keep, np.load(label), np.nan))
-    cli("train", pairs, "-o", tmp_path / "mine", "--from", "tiny", "--steps", 8, "--set", "validations=1")
-    assert read_card(tmp_path / "mine/model.safetensors").training["step"] == 8
+    cli("train", pairs, "-o", tmp_path / "mine", "--from", "tiny", "--steps", 40, "--set", "validations=1")
+    assert read_card(tmp_path / "mine/model.safetensors").training["step"] == 40
 
 
 def test_a_teacher_labels_the_views(pairs, tmp_path):
