@@ -90,7 +90,7 @@ def test_fine_tuning_starts_at_the_given_model(cli, pairs, tmp_path):
     ).json()
     assert after["abs_rel"] < 0.8 * before["abs_rel"]
     curves = EventAccumulator(str(mine / "tensorboard")).Reload()
-    assert (len(curves.Scalars("training/loss")), len(curves.Scalars("spikes/abs_rel"))) == (20, 2)
+    assert (len(curves.Scalars("training/loss")), len(curves.Scalars("spikes/abs_rel"))) == (40, 2)
 
 
 def test_fine_tuning_on_recorded_spikes_with_sparse_labels(cli, pairs, tmp_path):
