@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from spikedepth.cli import demo, evaluate, export, info, predict, reconstruct, simulate, train
-from spikedepth.cli.terminal import err, report_error
+from spikedepth.cli.terminal import report_error, report_warning
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning
 
 app = typer.Typer(
@@ -31,7 +31,7 @@ for verb in (
 def main(arguments: list[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("default", SpikeDepthWarning)
-        warnings.showwarning = lambda message, *_, **__: err.print(f"Warning: {message}", style="yellow")
+        warnings.showwarning = lambda message, *_, **__: report_warning(message)
         try:
             app(arguments, prog_name="spikedepth")
         except (SpikeDepthError, OSError) as error:

@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
+from spikedepth.errors import for_command_line
+
 Item = TypeVar("Item")
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
@@ -22,7 +24,11 @@ def process_share() -> tuple[int, int]:
 def report_error(error: Exception, subject: Path | None = None) -> None:
     """`subject` is named first, unless the message names it already."""
     about = f"{subject}: " if subject and str(subject) not in str(error) else ""
-    err.print(f"Error: {about}{error}", style="red")
+    err.print(f"Error: {about}{for_command_line(error)}", style="red")
+
+
+def report_warning(warning: Warning | str) -> None:
+    err.print(f"Warning: {for_command_line(warning)}", style="yellow")
 
 
 def progress_bar() -> Progress:
