@@ -1,9 +1,16 @@
-"""Resizing stacks of float planes. This runs twice per window, where Pillow would be the slowest step."""
+"""Resizing stacks of planes.
+
+OpenCV enlarges. It has no antialiased bilinear filter, which the networks were trained on, and Pillow's takes twice
+as long as the two kernels here, so they shrink.
+"""
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from numba import njit
+
+_LARGEST_BLEND = np.float32(1.03)  # how far interpolation may move a depth from its nearest source pixel's
 
 
 @lru_cache(maxsize=64)
@@ -24,7 +31,8 @@ def _resize_rows(planes: np.ndarray, indices: np.ndarray, weights: np.ndarray) -
         for y in range(out.shape[1]):
             row = out[plane, y]
             for tap in range(indices.shape[0]):
-                source, weight = planes[plane, indices[tap, y]], weights[tap, y]
+                source = planes[plane, indices[tap, y]]
+                weight = weights[tap, y]
                 for x in range(row.size):
                     row[x] += weight * source[x]
     return out
@@ -35,7 +43,8 @@ def _resize_columns(planes: np.ndarray, indices: np.ndarray, weights: np.ndarray
     out = np.zeros((planes.shape[0], planes.shape[1], indices.shape[1]), np.float32)
     for plane in range(out.shape[0]):
         for y in range(out.shape[1]):
-            row, source = out[plane, y], planes[plane, y]
+            row = out[plane, y]
+            source = planes[plane, y]
             for tap in range(indices.shape[0]):
                 for x in range(row.size):
                     row[x] += weights[tap, x] * source[indices[tap, x]]
@@ -46,13 +55,13 @@ def resize(planes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Antialiased bilinear resize of (..., H, W) finite values to float32 (..., *size)."""
     height, width = planes.shape[-2:]
     stack = np.ascontiguousarray(planes, np.float32).reshape(-1, height, width)
-    rows, columns = _taps(height, size[0]), _taps(width, size[1])
-    # The column pass gathers and is the slower one, so it gets the fewer rows.
-    if size[0] < height:
-        stack = _resize_columns(_resize_rows(stack, *rows), *columns)
+    if size[0] >= height and size[1] >= width:
+        resized = np.empty((len(stack), *size), np.float32)
+        for source, target in zip(stack, resized, strict=True):
+            cv2.resize(source, size[::-1], target, interpolation=cv2.INTER_LINEAR)
     else:
-        stack = _resize_rows(_resize_columns(stack, *columns), *rows)
-    return stack.reshape(*planes.shape[:-2], *size)
+        resized = _resize_columns(_resize_rows(stack, *_taps(height, size[0])), *_taps(width, size[1]))
+    return resized.reshape(*planes.shape[:-2], *size)
 
 
 def resize_colours(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -62,9 +71,26 @@ def resize_colours(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return _resize_columns(rows.reshape(size[0], width, 3).transpose(2, 0, 1).copy(), *_taps(width, size[1]))
 
 
-def resize_nearest(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resize (H, W) without mixing values, so that holes and edges in a label stay what they are."""
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(plane.shape, size, strict=True)
-    )
-    return plane[rows[:, None], columns]
+def _nearest_indices(source: int, target: int) -> np.ndarray:
+    # OpenCV's INTER_NEAREST_EXACT settles ties in fixed point, sometimes one way and sometimes the other.
+    return ((np.arange(target) + 0.5) * source / target).astype(int)
+
+
+def resize_nearest(planes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Resize (..., H, W) without mixing values, so that holes and edges in a label stay what they are."""
+    height, width = planes.shape[-2:]
+    return planes.take(_nearest_indices(width, size[1]), -1).take(_nearest_indices(height, size[0]), -2)
+
+
+def keep_edges(bilinear: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    """Two float32 resamplings of positive depth as one: smooth on surfaces, a step at edges. Overwrites both."""
+    nearest *= _LARGEST_BLEND
+    np.minimum(bilinear, nearest, out=bilinear)
+    nearest *= 1 / _LARGEST_BLEND**2
+    return np.maximum(bilinear, nearest, out=bilinear)
+
+
+def resize_depth(planes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Resize (..., h, w) positive depth to float32 (..., *size), with no point strung between near and far."""
+    planes = np.asarray(planes, np.float32)
+    return keep_edges(resize(planes, size), resize_nearest(planes, size))
