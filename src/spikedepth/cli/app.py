@@ -1,7 +1,11 @@
 """The `spikedepth` command."""
 
+import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -28,8 +32,21 @@ for verb in (
     app.command()(verb)
 
 
+@contextmanager
+def _tidy_on_termination() -> Iterator[None]:
+    """Make SIGTERM unwind as Ctrl-C does, so that child processes, locks and partial files go too."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def main(arguments: list[str] | None = None) -> None:
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _tidy_on_termination():
         warnings.simplefilter("default", SpikeDepthWarning)
         warnings.showwarning = lambda message, *_, **__: report_warning(message)
         try:

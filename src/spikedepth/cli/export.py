@@ -1,6 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
+import typer
 from typer import Option
 
 from spikedepth.cli import options
@@ -8,6 +9,7 @@ from spikedepth.cli.terminal import out
 
 
 def export(
+    context: typer.Context,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.onnx")],
     model: options.Model = "base",
     kind: Annotated[
@@ -15,6 +17,7 @@ def export(
     ] = None,
     size: options.FrameSize = None,
     window: Annotated[int | None, Option(min=1, help="Spike frames per window.", show_default="128")] = None,
+    overwrite: options.Overwrite = False,
     backbone: options.Backbone = None,
 ) -> None:
     """Write one ONNX file from raw input to metres, checked against the model."""
@@ -24,7 +27,9 @@ def export(
     from spikedepth.spikes.dat import SENSOR_SIZE
 
     height, width = options.parse_size(size) or SENSOR_SIZE
-    network = inference_network(find_checkpoint(model), backbone)
-    kind = kind or ("spikes" if network.settings.takes_spikes else "image")
-    difference = export_onnx(network, output, (height, width), kind, window)
+    checkpoint = find_checkpoint(model)
+    with options.claim(context, output, [checkpoint, *(backbone.glob("*") if backbone else [])]).staged() as path:
+        network = inference_network(checkpoint, backbone)
+        kind = kind or ("spikes" if network.settings.takes_spikes else "image")
+        difference = export_onnx(network, path, (height, width), kind, window)
     out.print(f"{output}: {kind} of {height}x{width} to metres; at most {difference:.4%} from the float32 model")

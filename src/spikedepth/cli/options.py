@@ -1,6 +1,8 @@
 """Options that several verbs share. Nothing heavy is imported, so that --help is quick."""
 
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,6 +11,7 @@ from typer import Option
 
 if TYPE_CHECKING:
     from spikedepth.formats.calibration import Lens
+    from spikedepth.ownership import Claim
 
 _CAMERA, _FILE, _RUNNING = "Camera", "Recording layout", "Running"
 MODEL_HELP = "base, tiny, nrf, a checkpoint, a folder, a hub id, the Spike-T authors' .pth.tar, or tfstp+MODEL."
@@ -56,6 +59,7 @@ Protocol = Annotated[
 DepthScale = Annotated[
     float | None, Option(metavar="UNITS_PER_METRE", help="For depth files that record no scale. Floats default to 1.")
 ]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what another command wrote. Never an input.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -86,3 +90,21 @@ def recording_options(context: typer.Context) -> dict[str, Any]:
     given = context.params
     named = {name: given[name] for name in ("stored_width", "flip", "key", "time_axis")}
     return named | {"size": parse_size(given["size"]), "rate_hz": given["rate"]}
+
+
+def claim(context: typer.Context, target: Path, inputs: Iterable[Path | None], is_folder: bool = False) -> "Claim":
+    """The running verb's claim on what it will write. Any file that an argument names counts among its inputs."""
+    from spikedepth.ownership import Claim
+
+    command: dict[str, Any] = {"verb": context.command.name}
+    named = []
+    for name, value in context.params.items():
+        if name in ("output", "report", "overwrite", "as_json"):
+            continue
+        values = value if isinstance(value, list | tuple) else [value]
+        paths = {
+            item: Path(item).resolve() for item in values if isinstance(item, str | Path) and os.path.lexists(item)
+        }
+        command[name] = [paths.get(item, item) for item in values]
+        named += paths.values()
+    return Claim(target, command, [*named, *inputs], context.params["overwrite"], is_folder=is_folder)

@@ -19,6 +19,7 @@ def reconstruct(
         int | None, Option(min=3, help="Spike frames per picture.", show_default="41; 127 for tfstp")
     ] = None,
     stride: Annotated[int, Option(min=1, help="Spike frames between a video's pictures.")] = 32,
+    overwrite: options.Overwrite = False,
     rate: options.Rate = None,
     size: options.FrameSize = None,
     stored_width: options.StoredWidth = None,
@@ -35,13 +36,16 @@ def reconstruct(
 
     if output.suffix.lower() not in (".png", ".mp4"):
         raise typer.BadParameter("The output must end in .png or .mp4.")
-    recording, (rates_of, usual) = (open_recording(source, **options.recording_options(context)), METHODS[method])
-    starts = recording.window_starts(window := window or usual, stride)
+    recording = open_recording(source, **options.recording_options(context))
+    rates_of, usual_window = METHODS[method]
+    window = window or usual_window
+    starts = recording.window_starts(window, stride)
     middle = rates_of(recording.middle(window))
-    if output.suffix.lower() == ".png":
-        write_image(output, exposed(middle, middle.mean()))
-    else:
-        with video_writer(output) as show:
-            for start in tracked(starts, len(starts), source.name):
-                show(exposed(rates_of(recording.packed(start, start + window)), middle.mean()))
+    with options.claim(context, output, [source]).staged() as path:
+        if output.suffix.lower() == ".png":
+            write_image(path, exposed(middle, middle.mean()))
+        else:
+            with video_writer(path) as show:
+                for start in tracked(starts, len(starts), source.name):
+                    show(exposed(rates_of(recording.packed(start, start + window)), middle.mean()))
     out.print(f"Wrote {output}")
