@@ -3,26 +3,27 @@
 import os
 import queue
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache, partial
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spikedepth.inference.engine import Precision
+from spikedepth.inference.engine import InputForm, Inputs, Precision, State
 from spikedepth.inference.graph_cache import cached_graphs, is_cached
 from spikedepth.inference.openvino_import import openvino
-from spikedepth.networks.inputs import image_input, input_size, spike_input
+from spikedepth.inference.pipeline import pool_size
 from spikedepth.networks.settings import ModelSettings, NativeSettings
 from spikedepth.spikes.kernels import SLICES
-from spikedepth.spikes.packing import PackedFrames
 
 if TYPE_CHECKING:
     from spikedepth.networks.layers import DepthNetwork
 
 _MOST_WORKERS = 8
 _KEPT_SIZES = 6
+# OpenVINO's bindings set up static objects during a first call, and release the GIL meanwhile. A second thread would
+# then wait for those objects while holding the GIL, for ever. So a graph's first call is made by one thread alone.
+_first_call = threading.Lock()
 
 
 def _usable_cores() -> int:
@@ -35,6 +36,7 @@ class _Compiled:
 
     def __init__(self, graphs: dict[str, Any], shape: tuple[int, ...], dtype: str, streams: int) -> None:
         self._stages, self._idle = [], queue.SimpleQueue[list[Any]]()
+        self._has_run = False
         shape = (1, *shape)
         for stage, precision in (("features", dtype), ("read_out", "f32")):
             graph = graphs[stage].clone()
@@ -49,19 +51,29 @@ class _Compiled:
             self._stages.append(openvino().Core().compile_model(graph, "CPU", options))
 
     def __call__(self, array: np.ndarray) -> np.ndarray:
+        # OpenVINO takes another path for an array that is strided or read-only, and only one path is made safe.
+        array = np.require(array, requirements=["C", "W"])
+        if not self._has_run:
+            with _first_call:
+                result = self._infer(array)
+                self._has_run = True
+                return result
+        return self._infer(array)
+
+    def _infer(self, array: np.ndarray) -> np.ndarray:
         try:
             requests = self._idle.get_nowait()
         except queue.Empty:
             requests = [stage.create_infer_request() for stage in self._stages]
-        array = array[None]
         for request in requests:
             array = request.infer([array], share_inputs=True, share_outputs=True)[0]
-        result = array[0].copy()
+        result = array.copy()
         self._idle.put(requests)
         return result
 
 
 class CpuEngine:
+    form: InputForm = "prepared"
     batch = 1
 
     def __init__(
@@ -98,25 +110,7 @@ class CpuEngine:
     def _compile(self, shape: tuple[int, ...], streams: int) -> _Compiled:
         return _Compiled(self._graphs_for(shape), shape, self._dtype, streams)
 
-    def _run(self, shape: tuple[int, ...], prepare: Callable[[], np.ndarray], alone: bool) -> np.ndarray:
-        if not self._compiled.cache_info().currsize:
-            with self._lock:
-                self._graphs_for(shape)  # tracing and Numba both swap the warning filters, so they must not overlap
-            # Loading the kernels and compiling the graph each take a good part of start-up, so they overlap.
-            with ThreadPoolExecutor(1) as pool:
-                prepare = pool.submit(prepare).result
-                return self._compiled_for(shape, alone)(prepare())
-        return self._compiled_for(shape, alone)(prepare())
-
-    def _compiled_for(self, shape: tuple[int, ...], alone: bool) -> _Compiled:
+    def run(self, inputs: Inputs, state: State) -> tuple[np.ndarray, State]:
         with self._lock:
-            return self._compiled(shape, 1 if alone else self.workers)
-
-    def run_windows(self, windows: Sequence[PackedFrames], alone: bool) -> Sequence[np.ndarray]:
-        size = input_size(self._settings, windows[0].size, spikes=True)
-        shape = (len(windows[0]) if isinstance(self._settings, NativeSettings) else SLICES, *size)
-        return [self._run(shape, partial(spike_input, self._settings, window, size), alone) for window in windows]
-
-    def run_image(self, image: np.ndarray, alone: bool) -> np.ndarray:
-        size = input_size(self._settings, image.shape[:2], spikes=False)
-        return self._run((3, *size), partial(image_input, image, size), alone)
+            compiled = self._compiled(inputs.values.shape[1:], min(pool_size(), self.workers))
+        return compiled(inputs.values), None

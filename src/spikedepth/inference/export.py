@@ -15,7 +15,8 @@ from spikedepth.atomic import atomic_path
 from spikedepth.camera import Camera, Size
 from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.images import grey
-from spikedepth.inference.model import Model, greatest_depth
+from spikedepth.inference.estimator import greatest_depth
+from spikedepth.inference.model import Model
 from spikedepth.inference.torch_engine import TorchEngine
 from spikedepth.networks import raw_input
 from spikedepth.networks.inputs import check_window, input_size

@@ -74,9 +74,9 @@ def _from_checkpoint(name: str, path: Path, device: str, precision: Precision, b
 
     settings = network().settings if path.suffix in AUTHORS_SUFFIXES else read_card(path).settings
     if device != "cpu" or settings.recurrent:
-        from spikedepth.inference.torch_engine import BatchedEngine, RecurrentEngine
+        from spikedepth.inference.torch_engine import BatchedEngine, TorchEngine
 
-        kind = RecurrentEngine if settings.recurrent else BatchedEngine
+        kind = TorchEngine if settings.recurrent else BatchedEngine
         return Model(name, fingerprint, settings, kind(network().to(device), precision))
     from spikedepth.inference.cpu_engine import CpuEngine
 

@@ -6,19 +6,22 @@ if that cannot be imported. So the package is hidden while OpenVINO's modules bi
 
 import importlib
 import sys
+import threading
 from functools import cache
 from typing import Any
 
 _TELEMETRY = "openvino_telemetry"
+_importing = threading.Lock()
 
 
 @cache
 def openvino() -> Any:
-    loaded = sys.modules.get(_TELEMETRY)
-    sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
-    try:
-        return importlib.import_module("openvino")
-    finally:
-        del sys.modules[_TELEMETRY]
-        if loaded:
-            sys.modules[_TELEMETRY] = loaded
+    with _importing:
+        loaded = sys.modules.get(_TELEMETRY)
+        sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
+        try:
+            return importlib.import_module("openvino")
+        finally:
+            del sys.modules[_TELEMETRY]
+            if loaded:
+                sys.modules[_TELEMETRY] = loaded

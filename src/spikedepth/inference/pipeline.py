@@ -9,6 +9,13 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_this_thread = threading.local()
+
+
+def pool_size() -> int:
+    """How many threads `in_order` has put to the same work as this one, and so share the cores. Elsewhere, 1."""
+    return getattr(_this_thread, "pool_size", 1)
+
 
 def in_order(
     work: Callable[[list[Item]], Sequence[Result]], items: Iterable[Item], workers: int, batch: int = 1
@@ -19,7 +26,8 @@ def in_order(
     with `Executor.map`.
     """
     pending: queue.Queue[Future[Sequence[Result]] | BaseException | None] = queue.Queue(2 * workers)
-    abandoned, pool = threading.Event(), ThreadPoolExecutor(workers)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_this_thread, "pool_size", workers))
 
     def feed() -> None:
         gathered: list[Item] = []

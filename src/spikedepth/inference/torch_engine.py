@@ -1,20 +1,17 @@
 """Running a network with PyTorch: the path for GPUs, and for validation during training."""
 
-import copy
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spikedepth.inference.engine import Precision
-from spikedepth.networks import inputs, raw_input
+from spikedepth.inference.engine import InputForm, Inputs, Precision, State
+from spikedepth.networks import raw_input
 from spikedepth.networks.layers import DepthNetwork
-from spikedepth.networks.native import NativeNetwork
 from spikedepth.networks.settings import NativeSettings
-from spikedepth.spikes.packing import PackedFrames
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
@@ -27,54 +24,31 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 class TorchEngine:
     """Eager PyTorch on inputs prepared by the CPU kernels."""
 
+    form: InputForm = "prepared"
     workers = batch = 1
 
     def __init__(self, network: DepthNetwork, precision: Precision = "auto") -> None:
-        self.network, self.device = network, next(network.parameters()).device
+        self.network = network
+        self.device = next(network.parameters()).device
         self.dtype = fast_dtype(self.device) if precision == "auto" else torch.float32
         self.description = f"PyTorch on {self.device}, {str(self.dtype).removeprefix('torch.')}"
 
-    def _features(self, prepared: Tensor) -> Tensor:
-        return self.network.features(prepared)
-
-    def _forward(self, prepared: Tensor) -> Tensor:
+    def _forward(self, prepared: Tensor, state: State = None) -> tuple[Tensor, State]:
         # A captured graph cannot use autocast's cache of converted weights.
         with torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32, cache_enabled=False):
-            features = self._features(prepared)
-        return self.network.read_out(features.float())
+            if self.network.settings.recurrent:
+                (*_, features), state = self.network.step(prepared, state)
+            else:
+                features = self.network.features(prepared)
+        return self.network.read_out(features.float()), state
 
     @torch.no_grad()
-    def run_prepared(self, prepared: np.ndarray) -> np.ndarray:
-        return self._forward(torch.from_numpy(prepared)[None].to(self.device))[0].cpu().numpy()
-
-    def run_windows(self, windows: Sequence[PackedFrames], alone: bool) -> Sequence[np.ndarray]:
-        settings = self.network.settings
-        size = inputs.input_size(settings, windows[0].size, spikes=True)
-        return [self.run_prepared(inputs.spike_input(settings, window, size)) for window in windows]
-
-    def run_image(self, image: np.ndarray, alone: bool) -> np.ndarray:
-        return self.run_prepared(
-            inputs.image_input(image, inputs.input_size(self.network.settings, image.shape[:2], spikes=False))
-        )
+    def run(self, inputs: Inputs, state: State) -> tuple[np.ndarray, State]:
+        depth, state = self._forward(torch.from_numpy(inputs.values).to(self.device), state)
+        return depth.cpu().numpy(), state
 
 
-class RecurrentEngine(TorchEngine):
-    network: NativeNetwork
-    _remembers, _state = False, None
-
-    def remembering(self) -> "RecurrentEngine":
-        engine = copy.copy(self)
-        engine._remembers, engine._state = True, None
-        return engine
-
-    def _features(self, prepared: Tensor) -> Tensor:
-        features, state = self.network.step(prepared, self._state)
-        self._state = state if self._remembers else None
-        return features[-1]
-
-
-def eager_engine(network: DepthNetwork, precision: Precision = "auto") -> TorchEngine:
-    return (RecurrentEngine if network.settings.recurrent else TorchEngine)(network, precision)
+eager_engine = TorchEngine
 
 
 class _Captured:
@@ -102,7 +76,9 @@ class _Captured:
 class BatchedEngine(TorchEngine):
     """For GPUs: packed bytes go to the device in batches and are unpacked there."""
 
-    workers, batch = 4, 16
+    form = "packed"
+    workers = 4
+    batch = 16
     _MOST_PIXEL_FRAMES = 16 * 128 * 250 * 400
 
     def __init__(self, network: DepthNetwork, precision: Precision = "auto") -> None:
@@ -113,7 +89,7 @@ class BatchedEngine(TorchEngine):
         self._room = self._MOST_PIXEL_FRAMES // (8 if isinstance(network.settings, NativeSettings) else 1)
 
     def _from_bits(self, bits: Tensor, width: int) -> Tensor:
-        return self._forward(raw_input.spike_input(self.network.settings, raw_input.unpack(bits, width)))
+        return self._forward(raw_input.spike_input(self.network.settings, raw_input.unpack(bits, width)))[0]
 
     def _capture(self, shape: tuple[int, ...], width: int) -> _Captured:
         return _Captured(
@@ -121,15 +97,17 @@ class BatchedEngine(TorchEngine):
         )
 
     @torch.no_grad()
-    def run_windows(self, windows: Sequence[PackedFrames], alone: bool) -> Sequence[np.ndarray]:
-        height, width = windows[0].size
-        together = min(self.batch, max(1, self._room // (len(windows[0]) * height * width)))
-        results: list[np.ndarray] = []
-        for bits in torch.from_numpy(np.stack([window.bits for window in windows])).split(together):
+    def run(self, inputs: Inputs, state: State) -> tuple[np.ndarray, State]:
+        if (width := inputs.packed_width) is None:
+            return super().run(inputs, state)
+        frames, height = inputs.values.shape[1:3]
+        together = min(self.batch, max(1, self._room // (frames * height * width)))
+        results = []
+        for bits in torch.from_numpy(inputs.values.copy()).split(together):
             if self.device.type == "cuda":
                 with self._lock, torch.cuda.device(self.device):
                     depth = self._captured((together if len(bits) > 1 else 1, *bits.shape[1:]), width)(bits).cpu()
             else:
                 depth = self._from_bits(bits.to(self.device), width).cpu()
-            results.extend(depth.numpy())
-        return results
+            results.append(depth)
+        return torch.cat(results).numpy(), None

@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 import threading
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,8 @@ from transformers import AutoImageProcessor, AutoModelForDepthEstimation
 
 from spikedepth.depth import NEAREST_M
 from spikedepth.errors import SpikeDepthError
+from spikedepth.inference.engine import InputForm, Inputs, State
 from spikedepth.networks.settings import TransformersSettings
-from spikedepth.spikes.packing import PackedFrames
 
 _METRIC_FAMILIES = ("zoedepth", "glpn")
 
@@ -22,6 +21,7 @@ _METRIC_FAMILIES = ("zoedepth", "glpn")
 class TransformersEngine:
     """The model as published: its own preprocessing, in eager float32."""
 
+    form: InputForm = "raw"
     workers = batch = 1
 
     def __init__(self, source: str, device: str) -> None:
@@ -46,11 +46,11 @@ class TransformersEngine:
         self.description = f"transformers on {device}, float32"
         self.network.to(device).eval()
 
-    def run_windows(self, windows: Sequence[PackedFrames], alone: bool) -> Sequence[np.ndarray]:
-        raise SpikeDepthError("This model takes photographs. For spikes, put tfstp+ before its name.")
+    def run(self, inputs: Inputs, state: State) -> tuple[np.ndarray, State]:
+        return np.stack([self._run_image(image) for image in inputs.values]), None
 
     @torch.no_grad()
-    def run_image(self, image: np.ndarray, alone: bool) -> np.ndarray:
+    def _run_image(self, image: np.ndarray) -> np.ndarray:
         finish = self._processor.post_process_depth_estimation
         sizes = {name: [image.shape[:2]] for name in inspect.signature(finish).parameters if name.endswith("_sizes")}
         with self._lock:
