@@ -8,6 +8,8 @@ ORDER = [
     "frames",
     "geometry",
     "formats",
+    "readers",
+    "sinks",
     "simulation",
     "networks",
     "inference",

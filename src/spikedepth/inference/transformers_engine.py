@@ -1,21 +1,43 @@
 """Depth models from the transformers library, such as DPT-Hybrid and Depth Anything."""
 
 import hashlib
-import inspect
+import math
 import threading
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
 from transformers import AutoImageProcessor, AutoModelForDepthEstimation
 
+from spikedepth.camera import Size
 from spikedepth.depth import NEAREST_M
 from spikedepth.errors import SpikeDepthError
 from spikedepth.inference.engine import InputForm, Inputs, State
 from spikedepth.networks.settings import TransformersSettings
 
 _METRIC_FAMILIES = ("zoedepth", "glpn")
+
+
+def gives_metres(config: Any) -> bool:
+    """Whatever is not known to give metres is taken to be relative."""
+    backbone = getattr(getattr(config, "backbone_config", None), "model_type", None)
+    return (
+        config.model_type in _METRIC_FAMILIES
+        or (config.model_type, backbone) == ("dpt", "dinov2")  # DINOv2's own heads, for NYU and KITTI
+        or getattr(config, "depth_estimation_type", None) == "metric"
+        or bool(getattr(config, "use_fov_model", False))
+    )
+
+
+def _without_padding(depth: Tensor, size: Size, padded: bool) -> Tensor:
+    """ZoeDepth's last step, (1, H, W) from (1, h, w). The library's own needs torchvision for this one resize."""
+    top, left = (int(3 * math.sqrt(side / 2)) * padded for side in size)
+    whole = F.interpolate(depth[None], (size[0] + 2 * top, size[1] + 2 * left), mode="bicubic")[0]
+    return whole[:, top : top + size[0], left : left + size[1]]
 
 
 class TransformersEngine:
@@ -33,14 +55,9 @@ class TransformersEngine:
             )
         except Exception as error:
             raise SpikeDepthError(f"Could not load {source} as a transformers depth model: {error}") from error
-        config, self._lock = self.network.config, threading.Lock()
-        # Whatever does not declare metres is taken to be relative.
-        metric = (
-            config.model_type in _METRIC_FAMILIES
-            or getattr(config, "depth_estimation_type", None) == "metric"
-            or bool(getattr(config, "use_fov_model", False))
-        )
-        self.settings = TransformersSettings(family=config.model_type, metric=metric)
+        config = self.network.config
+        self._lock = threading.Lock()
+        self.settings = TransformersSettings(family=config.model_type, metric=gives_metres(config))
         stamps = [(file.name, file.stat().st_mtime_ns) for file in sorted(Path(source).glob("*"))]
         self.fingerprint = hashlib.sha256(f"{source} {config} {stamps}".encode()).hexdigest()
         self.description = f"transformers on {device}, float32"
@@ -49,12 +66,16 @@ class TransformersEngine:
     def run(self, inputs: Inputs, state: State) -> tuple[np.ndarray, State]:
         return np.stack([self._run_image(image) for image in inputs.values]), None
 
+    def _at_size(self, outputs: Any, size: Size) -> Tensor:
+        if self.settings.family == "zoedepth":
+            return _without_padding(outputs.predicted_depth, size, self._processor.do_pad)
+        finish = self._processor.post_process_depth_estimation
+        return finish(outputs, target_sizes=[size])[0]["predicted_depth"].reshape(1, *size)
+
     @torch.no_grad()
     def _run_image(self, image: np.ndarray) -> np.ndarray:
-        finish = self._processor.post_process_depth_estimation
-        sizes = {name: [image.shape[:2]] for name in inspect.signature(finish).parameters if name.endswith("_sizes")}
         with self._lock:
             given = self._processor(images=Image.fromarray(image), return_tensors="pt").to(self.network.device)
-            values = finish(self.network(**given), **sizes)[0]["predicted_depth"].reshape(1, *image.shape[:2])
+            values = self._at_size(self.network(**given), image.shape[:2])
         # Bicubic resizing can overshoot below zero.
         return values.clamp(min=NEAREST_M if self.settings.metric else 0).cpu().numpy()
