@@ -14,7 +14,7 @@ from spikedepth.simulation.recordings import Exposure, write_dense_sequence
 from spikedepth.simulation.rendering import Shot
 from spikedepth.simulation.shots import random_shot
 from spikedepth.spikes.packing import DEFAULT_RATE_HZ
-from spikedepth.training.recipes import AS_PUBLISHED, RECIPES
+from spikedepth.training.recipes import AS_PUBLISHED, recipe_named
 
 SMALL_SIZE = (48, 80)
 UNSEEN_WORLDS = 10**6
@@ -79,5 +79,5 @@ class DriveStudy(Study):
         # Every model sees six labelled frames a step, and all have the same decoder.
         changes += [f"steps={self.steps}", "optimizer=muon", "learning_rate=0.004", "validations=1"]
         changes += ["width=24", "depths=[2,2,2]"] if architecture == "spike-t" else ["width=12"]
-        changes += ["batch_size=3", "unroll=2"] if RECIPES[architecture].settings.recurrent else ["batch_size=6"]
+        changes += ["batch_size=3", "unroll=2"] if recipe_named(architecture).settings.recurrent else ["batch_size=6"]
         return self.trained(name, architecture, changes, seed)

@@ -7,15 +7,15 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import spikedepth as sd
-from spikedepth.networks.card import SHIPPED, read_card
+from spikedepth.networks.card import FORMAT_VERSION, SHIPPED, read_card
 from spikedepth.networks.checkpoints import build_network, load_network, save_network
-from spikedepth.networks.dinov2 import AdaptedLinear
-from spikedepth.networks.settings import BaseSettings
+from spikedepth.networks.dinov2 import LoraLinear
+from spikedepth.networks.settings import DinoForestSettings
 
 
 @pytest.fixture
 def network(small_backbone):
-    return build_network(BaseSettings(**small_backbone.fields), small_backbone.folder).eval()
+    return build_network(DinoForestSettings(**small_backbone.fields), small_backbone.folder).eval()
 
 
 @torch.no_grad()
@@ -28,7 +28,7 @@ def test_backbone_equals_transformers(network, small_backbone):
 
 @torch.no_grad()
 def test_merging_adapters_changes_nothing(network):
-    pictures, adapters = torch.rand(1, 3, 42, 56), [m for m in network.modules() if isinstance(m, AdaptedLinear)]
+    pictures, adapters = torch.rand(1, 3, 42, 56), [m for m in network.modules() if isinstance(m, LoraLinear)]
     plain = network.backbone(pictures)[1]
     for adapter in adapters:
         adapter.up.normal_(0, 0.1)
@@ -42,8 +42,9 @@ def test_merging_adapters_changes_nothing(network):
 def test_checkpoint_holds_no_backbone_and_refuses_another(network, small_backbone, tmp_path):
     save_network(network, tmp_path / "x.safetensors")
     assert all(name.endswith(("up", "down")) for name in load_file(tmp_path / "x.safetensors") if "backbone" in name)
-    rates = torch.rand(1, 5, 42, 56)
-    assert torch.equal(load_network(tmp_path / "x.safetensors", small_backbone.folder)(rates), network(rates))
+    spikes = torch.rand(1, 32, 42, 56) < 0.2
+    loaded = load_network(tmp_path / "x.safetensors", small_backbone.folder)
+    assert torch.equal(loaded(spikes=spikes).depth, network(spikes=spikes).depth)
     weights = load_file(small_backbone.folder / "model.safetensors")
     save_file(weights | {"layernorm.bias": weights["layernorm.bias"] + 1}, tmp_path / "model.safetensors")
     with pytest.raises(sd.SpikeDepthError, match="not the backbone"):
@@ -51,20 +52,20 @@ def test_checkpoint_holds_no_backbone_and_refuses_another(network, small_backbon
 
 
 def test_a_failed_download_says_what_to_do(monkeypatch, network, tmp_path):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     save_network(network, tmp_path / "x.safetensors")
-    with pytest.raises(sd.SpikeDepthError, match=r"Could not download facebook/dinov2-small.*--backbone"):
+    with pytest.raises(sd.SpikeDepthError, match=r"Could not download facebook/dinov2-small.*backbone="):
         sd.load_model(tmp_path / "x.safetensors")
 
 
 def test_hub_ids(monkeypatch, tiny):
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(
-        huggingface_hub, "hf_hub_download", lambda name, _: {"lab/rig": SHIPPED / "tiny.safetensors"}[name]
+        huggingface_hub, "hf_hub_download", lambda name, _, **__: {"lab/rig": SHIPPED / "tiny.safetensors"}[name]
     )
     assert sd.load_model("lab/rig").sha256 == sd.load_model("hf:lab/rig").sha256 == tiny.sha256
     with pytest.raises(sd.SpikeDepthError, match="no model"):
@@ -88,7 +89,7 @@ def test_checkpoints_load_strictly(tmp_path, fault, message):
         del tensors["leaves.mean"]
     if fault == "extra":
         tensors["spare"] = torch.zeros(1)
-    card["format_version"] += fault == "newer"
+    card["format_version"] = FORMAT_VERSION + (fault == "newer")
     save_file(tensors, path, {} if fault == "foreign" else {"spikedepth": json.dumps(card)})
     if fault == "cut":
         path.write_bytes(path.read_bytes()[:-10])

@@ -10,6 +10,8 @@ from spikedepth.networks.checkpoints import network_to_train
 from spikedepth.networks.forest import Leaves, bilateral, route
 from spikedepth.networks.settings import ForestSettings
 
+ZOOM = torch.ones(1)
+
 
 def test_path_probabilities_by_hand():
     logits = torch.logit(torch.tensor([0.8, 0.5, 0.1])).view(1, 1, 3, 1, 1)
@@ -21,10 +23,10 @@ def test_all_windows_at_once_equal_one_at_a_time():
     picture = torch.rand(1, 3, 24, 40, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         for _ in range(30):  # gives the norms statistics of their own
-            network(picture)
+            network.features(picture, ZOOM, False)
         for level in network.levels:
             level.split_weight *= 5
-        together = network.eval().reach(network.features(picture))[0]
+        together = network.eval().leaf_probabilities(network.features(picture, ZOOM, False))[0]
     assert together.std((2, 3)).max() > 0.05
     assert torch.allclose(together, literal_reach(network, picture), atol=1e-5)
 

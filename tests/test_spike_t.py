@@ -45,7 +45,7 @@ def network(published):
 
 def sigmoid_output(network, height, width):
     with torch.no_grad():
-        return encoded(network(torch.from_numpy(recipe.spikes(height, width))[None])[0, 0].numpy())
+        return encoded(network(spikes=torch.from_numpy(recipe.spikes(height, width))[None]).depth[0].numpy())
 
 
 def test_parameter_count_is_the_published_one():
@@ -74,8 +74,8 @@ def test_parity_through_load_model(published, precision, worst, mean):
 def test_any_frame_size_and_other_settings(size, slices):
     network = build_network(SpikeTSettings(window=32, slices=slices, width=24, depths=(2, 1, 1), near_m=1, far_m=9))
     with torch.no_grad():
-        depth = network.eval()(torch.ones(1, 32, *size))
-    assert depth.shape == (1, 1, *size) and 1 < depth.min() <= depth.max() < 9
+        depth = network.eval()(spikes=torch.ones(1, 32, *size)).depth
+    assert depth.shape == (1, *size) and 1 < depth.min() <= depth.max() < 9
 
 
 def test_a_pickle_never_runs(tmp_path):

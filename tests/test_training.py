@@ -13,14 +13,15 @@ from spikedepth.datasets.opening import open_dataset
 from spikedepth.datasets.samples import Reading
 from spikedepth.formats.images import write_image
 from spikedepth.networks.card import SHIPPED, read_card
+from spikedepth.networks.losses import log_depth_loss
 from spikedepth.simulation.motion import simulate_window
 from spikedepth.training.batches import Batches
-from spikedepth.training.losses import log_depth_loss
-from spikedepth.training.recipes import RECIPES, adjusted
+from spikedepth.training.recipes import adjusted, recipe_named
 from spikedepth.training.setup import TrainingJob
+from spikedepth.training.sources import Source
 
 SMALL_SPIKE_T = ["width=12", "depths=[2,1,1]", "window=32", "crop=32", "near_m=1", "far_m=16", "learning_rate=0.003"]
-SMALL_FOREST = ["channels=8", "tree_height=3", "image_cells=24", "learning_rate=0.02"]
+SMALL_FOREST = ["channels=8", "tree_height=3", "image_cells=24", "learning_rate=0.02", "zoom=1"]
 
 
 def add_spikes(pairs):
@@ -34,11 +35,11 @@ def add_spikes(pairs):
 def changes_for(name, small_backbone):
     small = [f"{field}={value}" for field, value in small_backbone.fields.items()]
     return {
-        "base": [*small, "vary_shape=false", "learning_rate=0.004"],
-        "tiny": ["spike_cells=12", "image_cells=12", "vary_shape=false", "learning_rate=0.004"],
+        "base": [*small, "vary_shape=false", "learning_rate=0.004", "zoom=1"],
+        "tiny": ["spike_cells=12", "image_cells=12", "vary_shape=false", "learning_rate=0.004", "zoom=1"],
         "nrf": SMALL_FOREST,
         "spike-t": SMALL_SPIKE_T,
-    }[name] + ["validations=2", "batch_size=4", "zoom=1", "tone=0", "validation_share=0.25"]
+    }[name] + ["validations=2", "batch_size=4", "tone=0", "validation_share=0.25"]
 
 
 def job_for(name, data, folder, small_backbone, steps):
@@ -69,8 +70,8 @@ def test_resuming_is_exact(pairs, tmp_path, small_backbone, name):
     resumed = job_for(name, data, tmp_path / "cut", small_backbone, 6).trainer()
     assert resumed.step == 3
     assert resumed.run() == whole.history
-    expected = whole.objective.state_dict()
-    assert all(torch.equal(value, expected[key]) for key, value in resumed.objective.state_dict().items())
+    expected = whole.network.state_dict()
+    assert all(torch.equal(value, expected[key]) for key, value in resumed.network.state_dict().items())
     with pytest.raises(sd.SpikeDepthError, match="other data or settings"):
         job_for(name, data, tmp_path / "cut", small_backbone, 7).trainer()
 
@@ -109,7 +110,7 @@ def test_a_teacher_labels_the_views(pairs, tmp_path):
     for label in (pairs / "depth").iterdir():
         np.save(label, np.full((48, 64), 100.0))
     job = TrainingJob(pairs, tmp_path / "run", "tiny", changes=["teacher_share=1"], teacher="nrf")
-    assert job.trainer().batches[0]["depth"].mean() == pytest.approx(teacher.mean(), rel=0.7)
+    assert job.trainer().batches[0].depth.mean() == pytest.approx(teacher.mean(), rel=0.7)
 
 
 def test_published_recipe(cli, tmp_path):
@@ -118,7 +119,7 @@ def test_published_recipe(cli, tmp_path):
         cli("simulate", "-o", sequence, "--layout", "dense", "--count", 3, "--size", "40x48", "--scene", "street")
     changes = ["width=12", "depths=[1,1,1]", "crop=32", "epochs=2"]
     trainer = TrainingJob(tmp_path, tmp_path / "run", recipe="spike-t-published", changes=changes).trainer()
-    assert trainer.batches[0]["inputs"].shape == (4, 1, 128, 32, 32)
+    assert trainer.batches[0].inputs.shape == (4, 1, 128, 32, 32)
     assert list(trainer.run().scores) == [1, 2]
     rates = []
     for trainer.step in (99, 100, 200):
@@ -134,19 +135,20 @@ def test_zoomed_views_keep_true_metres(tmp_path):
     write_image(pairs / "rgb/0.png", image)
     np.save(pairs / "depth/0.npy", np.full((480, 640), 5.0))
     (pairs / "camera.json").write_text('{"focal_px": 500}')
-    recipe = adjusted(RECIPES["base"], ["spike_share=0", "tone=0", "batch_size=1", "vary_shape=false", "zoom=1.6"])
-    batches, depths = Batches(recipe, open_dataset(pairs, Reading(), "train"), [], 20), set()
+    recipe = adjusted(recipe_named("base"), ["spike_share=0", "tone=0", "batch_size=1", "vary_shape=false", "zoom=1.6"])
+    batches = Batches(recipe, [Source("training", open_dataset(pairs, Reading(), "train"), 1)], 20)
+    depths = set()
     for batch in map(batches.__getitem__, range(20)):
-        height, width = batch["inputs"].shape[2:]
-        depths.add(depth := batch["depth"].mean().item())
-        assert batch["inputs"][0, 0, 0].sum() * depth / np.sqrt(height * width) == pytest.approx(1, abs=0.03)
+        height, width = batch.inputs.shape[2:]
+        depths.add(depth := batch.depth.mean().item())
+        assert batch.inputs[0, 0, 0].sum() * depth / np.sqrt(height * width) == pytest.approx(1, abs=0.03)
     assert max(depths) > 1.3 * min(depths)
 
 
 def test_loss_fixes_scale_and_survives_an_empty_label():
     residual = torch.full((2, 1, 9, 9), 0.5, requires_grad=True)
     valid = torch.tensor([True, False]).view(2, 1, 1, 1).expand(2, 1, 9, 9)
-    loss = log_depth_loss(residual, valid)
+    loss = log_depth_loss(residual, valid, torch.ones(2))
     loss.backward()
     assert loss > 0.1 and residual.grad[0].sum() > 0 and (residual.grad[1] == 0).all()
 

@@ -1,25 +1,28 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from spikedepth.cli import options
-from spikedepth.cli.terminal import err, out, print_table, process_share, progress_bar
+from spikedepth.cli.terminal import err, out, print_table, process_share, progress_bar, tracked
+from spikedepth.extras import require
 
 if TYPE_CHECKING:
     from spikedepth.training.loop import Trainer
 
 
 def _print_result(trainer: "Trainer") -> None:
-    history, shown = trainer.history, ("abs_rel", "rmse", "delta1")
+    history = trainer.history
+    shown = ("abs_rel", "rmse", "delta1")
     moments = ({"before": 0} if 0 in history.scores else {}) | {"after": history.best_step}
     rows = [
         [moment, kind, *(f"{scores[name]:.3f}" for name in shown)]
         for moment, step in moments.items()
         for kind, scores in history.scores[step].items()
     ]
-    out.print(f"Scores on {len(trainer.data.validation)} held-out frames:")
+    labelled = "" if trainer.data.sources[0].labels.scale_weight == 1 else ", model-labelled"
+    out.print(f"Scores on {len(trainer.data.validation)} held-out{labelled} frames:")
     print_table(["", "input", *shown], rows)
     kept = (
         f"step {history.best_step} of {trainer.steps}"
@@ -50,7 +53,13 @@ def train(
         Path | None, Option(metavar="DIR", help="More data to mix into every batch, such as generated scenes.")
     ] = None,
     teacher: Annotated[
-        str | None, Option(metavar="MODEL", help="Also learn from this model's depth for blends of the photographs.")
+        str | None,
+        Option(
+            metavar="MODEL", help="Also learn from this model's labels: for --unlabelled, or else for blends of DATA."
+        ),
+    ] = None,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="DIR", help="Pictures for the teacher to label. It may be DATA itself.")
     ] = None,
     steps: Annotated[int | None, Option(min=1, help="Training steps.")] = None,
     changes: Annotated[
@@ -63,16 +72,31 @@ def train(
     focal_mm: options.FocalMm = None,
     pixel_pitch: options.PixelPitch = None,
     calibration: options.Calibration = None,
+    device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")] = "auto",
     backbone: options.Backbone = None,
 ) -> None:
     """Fine-tune a model on labelled frames, or train one from scratch."""
+    require("train", "Training")
     from spikedepth.training.setup import TrainingJob
 
     changes = [*(changes or []), *([f"steps={steps}"] if steps else [])]
     job = TrainingJob(
-        data, output, start, recipe, changes, extra, protocol, options.lens(context), depth_scale, backbone, teacher
+        data,
+        output,
+        start,
+        recipe,
+        changes,
+        extra,
+        protocol,
+        options.lens(context),
+        depth_scale,
+        backbone,
+        teacher,
+        unlabelled,
+        device,
     )
-    trainer, first = job.trainer(), process_share()[0] == 0
+    trainer = job.trainer(lambda samples: tracked(samples, len(samples), "labelling"))
+    first = process_share()[0] == 0
     if first and trainer.recipe.settings.uses_focal and trainer.data.training[0].load().camera.source == "assumed":
         err.print("A 60 degree field of view is assumed. Give --focal here and to predict, or to neither.")
     with progress_bar() as bar:

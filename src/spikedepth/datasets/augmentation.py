@@ -2,8 +2,8 @@
 
 import math
 
+import cv2
 import numpy as np
-from PIL import Image, ImageFilter
 
 from spikedepth.camera import Camera
 from spikedepth.formats.images import grey
@@ -12,31 +12,50 @@ from spikedepth.simulation.motion import camera_flow, shift_flow, simulate_windo
 from spikedepth.simulation.sensor import Noise
 from spikedepth.spikes.packing import PackedFrames
 
+_LUMA = np.array([0.299, 0.587, 0.114])
+
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
+def softened(image: np.ndarray, factor: float) -> np.ndarray:
+    """As if enlarged by `factor` from a smaller picture."""
+    height, width = image.shape[:2]
+    smaller = max(1, round(width / factor)), max(1, round(height / factor))
+    return cv2.resize(cv2.resize(image, smaller, interpolation=cv2.INTER_AREA), (width, height))
+
+
+def motion_blurred(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Smeared along a line of 3 to 13 pixels, centred on where each point is."""
+    radius = int(rng.integers(1, 7))
+    x, y = (round(float(along)) for along in shift_flow(radius, rng).flat)
+    kernel = np.zeros((2 * radius + 1,) * 2, np.float32)
+    cv2.line(kernel, (radius - x, radius - y), (radius + x, radius + y), (1,))
+    return cv2.filter2D(image, -1, kernel / kernel.sum())
+
+
 def vary_photograph(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
-    """(H, W, 3) uint8 with another exposure, tone curve, colour balance, sharpness and grain."""
-    if rng.random() < 0.25 * strength:
-        image = np.asarray(Image.fromarray(image).filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.3))))
-    values = image / np.float32(255)
-    luma = grey(image)[..., None]
+    """(H, W, 3) uint8 with another exposure, tone curve, colour balance and grain."""
     saturation = 0 if rng.random() < 0.08 else math.exp(rng.normal(0, 0.3 * strength))
-    values = (luma + np.float32(saturation) * (values - luma)).clip(0, 1)
+    image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) * _LUMA)
+    levels = np.linspace(0, 1, 256)
     # Machine-vision cameras record light linearly and clip it, so the curve leans towards more contrast.
-    curved = values ** np.float32(math.exp(strength * rng.normal(0.15, 0.3)))
-    gain = ((values.mean() + 1e-3) / (curved.mean() + 1e-3)) ** rng.uniform(0.5, 1)
+    curve = levels ** math.exp(strength * rng.normal(0.15, 0.3))
+    some = image[::4, ::4]
+    gain = ((levels[some].mean() + 1e-3) / (curve[some].mean() + 1e-3)) ** rng.uniform(0.5, 1)
     gain = gain * np.exp(strength * (rng.normal(0, 0.2) + rng.normal(0, 0.06, 3)))
-    grain = rng.standard_normal(luma.shape, np.float32) * np.float32(0.025 * strength * rng.random() ** 2)
-    return ((curved * gain.astype(np.float32) + grain).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+    values = cv2.LUT(image, (255 * curve[:, None, None] * gain + 0.5).astype(np.float32))
+    values += rng.standard_normal((*image.shape[:2], 1), np.float32) * np.float32(6.4 * strength * rng.random() ** 2)
+    return values.clip(0, 255).astype(np.uint8)
 
 
 def _random_noise(rng: np.random.Generator) -> Noise:
     if rng.random() < 0.45:
         return Noise()
-    usual, pattern, dark = Noise(), rng.uniform(0, 1.3), rng.uniform(0, 1.8)
+    usual = Noise()
+    pattern = rng.uniform(0, 1.3)
+    dark = rng.uniform(0, 1.8)
     return Noise(
         dark_current=usual.dark_current * dark,
         dark_current_spread=usual.dark_current_spread * dark * rng.uniform(0.5, 1.5),
@@ -66,5 +85,6 @@ def random_spikes(
     if rng.random() < 0.2:
         picture = picture ** np.float32(rng.uniform(1, 2))
     light = log_uniform(rng, 0.02, 0.06) if rng.random() < 0.25 else log_uniform(rng, 0.06, 0.4)
-    flow, noise = _random_flow(depth, camera, rng), _random_noise(rng)
+    flow = _random_flow(depth, camera, rng)
+    noise = _random_noise(rng)
     return simulate_window(picture, flow, light, frames, noise, int(rng.integers(2**62))), picture

@@ -7,17 +7,17 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from safetensors import safe_open
 
-from spikedepth.errors import SpikeDepthError, reading
+from spikedepth.errors import SpikeDepthError, option, reading
+from spikedepth.networks.architectures import ARCHITECTURES, Settings, settings_class
 from spikedepth.networks.pretrained import WEIGHTS_NAME, hub_file_if_any, hub_weights
-from spikedepth.networks.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "spikedepth"
+STATE_NAME = "resume.pt"
 DEFAULT_MODEL = "base"
 SHIPPED = Path(__file__).parent.parent / "weights"
 AUTHORS_SUFFIXES = (".tar", ".pth", ".pt")
 _CONFIG_NAME = "config.json"
-_UNSHIPPED = ("spike-t", "unet", "e2depth", "ramnet", "ramnet-image", "ramnet-events")
 
 
 class Card(BaseModel):
@@ -26,7 +26,7 @@ class Card(BaseModel):
     format_version: int = FORMAT_VERSION
     settings: Settings
     training: dict[str, Any] = {}
-    """How the weights came about: recipe, data and validation scores. For people, not for code."""
+    """How the weights came about: recipe, data and validation scores."""
 
 
 def read_card(path: Path) -> Card:
@@ -36,6 +36,8 @@ def read_card(path: Path) -> Card:
         fields = json.loads(file.metadata()[METADATA_KEY])
         if fields["format_version"] > FORMAT_VERSION:
             raise SpikeDepthError(f"{path} has format {fields['format_version']}. Upgrade spikedepth to open it.")
+        if fields["format_version"] == 1:
+            fields["settings"] |= settings_class(fields["settings"]["architecture"]).format_1_values
         return Card.model_validate(fields)
 
 
@@ -68,6 +70,10 @@ def find_checkpoint(model: str | Path) -> Path:
     path = Path(model)
     if isinstance(model, str) and model in shipped_names():
         return SHIPPED / f"{model}.safetensors"
+    if path.name == STATE_NAME:
+        raise SpikeDepthError(
+            f"{path} is a run's training state, not a model. Name {path.with_name(WEIGHTS_NAME)}, or its folder."
+        )
     if path.is_file():
         return path
     if transformers_source(model):
@@ -79,7 +85,9 @@ def find_checkpoint(model: str | Path) -> Path:
     choices = f"Use {', '.join(shipped_names())}, a checkpoint, a folder from `spikedepth train`, or hf:OWNER/NAME."
     if repository := _hub_id(model):
         return hub_weights(repository, f"There is no such local path either. {choices}")
-    if model in _UNSHIPPED:
+    if model in ARCHITECTURES:
         authors = ", or give the authors' model_best.pth.tar" * (model == "spike-t")
-        raise SpikeDepthError(f"No {model} weights ship. Train some with --recipe {model}{authors}.")
+        raise SpikeDepthError(
+            f"No {model} weights ship. Train some with {option('the recipe', '--recipe')} {model}{authors}."
+        )
     raise SpikeDepthError(f"There is no model {str(model)!r}. {choices}")

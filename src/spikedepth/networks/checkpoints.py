@@ -8,54 +8,38 @@ from safetensors.torch import load_file, save
 
 from spikedepth.atomic import atomic_path
 from spikedepth.errors import reading
-from spikedepth.networks.base import BaseNetwork
-from spikedepth.networks.card import AUTHORS_SUFFIXES, METADATA_KEY, Card, read_card
-from spikedepth.networks.layers import DepthNetwork
-from spikedepth.networks.nrf import ForestNetwork
-from spikedepth.networks.pretrained import backbone_file, hub_weights
+from spikedepth.networks.card import AUTHORS_SUFFIXES, DEFAULT_MODEL, METADATA_KEY, Card, find_checkpoint, read_card
+from spikedepth.networks.network import DepthNetwork
 from spikedepth.networks.published import load_published
-from spikedepth.networks.ramnet import RamNet
-from spikedepth.networks.settings import BaseSettings, ForestSettings, Settings, SpikeTSettings, TinySettings
-from spikedepth.networks.spike_t import SpikeTNetwork
-from spikedepth.networks.tiny import IMAGENET_WEIGHTS, TinyNetwork
-from spikedepth.networks.unet import UNet
+from spikedepth.networks.settings import ModelSettings
 
 _SMALL_TENSOR = 1024
 
 
-def build_network(settings: Settings, backbone: Path | None = None) -> DepthNetwork:
-    """An untrained network. `backbone` is a folder to take DINOv2 from, in place of the hub."""
-    match settings:
-        case BaseSettings():
-            return BaseNetwork(settings, load_file(backbone_file(settings, backbone)))
-        case TinySettings():
-            return TinyNetwork(settings)
-        case ForestSettings():
-            return ForestNetwork(settings)
-        case SpikeTSettings():
-            return SpikeTNetwork(settings)
-    return UNet(settings) if settings.takes_spikes else RamNet(settings)
-
-
-def network_to_train(settings: Settings, seed: int, backbone: Path | None = None) -> DepthNetwork:
-    """A network with the weights that training from scratch starts at."""
+def build_network(settings: ModelSettings, backbone: Path | None = None, seed: int = 0) -> DepthNetwork:
+    """A network with random weights, drawn without disturbing the caller's generator."""
     with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        network = build_network(settings, backbone)
-    if isinstance(network, TinyNetwork):
-        weights = load_file(
-            hub_weights(IMAGENET_WEIGHTS, "Training tiny from scratch starts from it; --from tiny does not.")
-        )
-        network.backbone.load_state_dict({name: weights[name] for name in network.backbone.state_dict()})
+        torch.default_generator.manual_seed(seed)
+        return settings.build(backbone)
+
+
+def network_to_train(settings: ModelSettings, seed: int, backbone: Path | None = None) -> DepthNetwork:
+    """A network with the weights that training from scratch starts at."""
+    network = build_network(settings, backbone, seed)
+    network.load_pretrained()
     return network
 
 
-def load_network(path: Path, backbone: Path | None = None) -> DepthNetwork:
-    """A checkpoint's network in evaluation mode. Every tensor must be present, and no other."""
+def load_network(model: str | Path = DEFAULT_MODEL, backbone: str | Path | None = None) -> DepthNetwork:
+    """A model as a torch.nn.Module on the CPU, in evaluation mode.
+
+    `model` is "base", "tiny", "nrf", a checkpoint, a training folder, a hub id or the Spike-T authors' .pth.tar.
+    `backbone` is a folder that holds DINOv2's model.safetensors, for machines that cannot download it.
+    """
+    path = find_checkpoint(model)
     if path.suffix in AUTHORS_SUFFIXES:
         return load_published(path)
-    with torch.random.fork_rng([]):
-        network = build_network(read_card(path).settings, backbone)
+    network = build_network(read_card(path).settings, Path(backbone) if backbone else None)
     with reading(path, "a whole checkpoint"):
         network.load_state_dict(load_file(path), strict=True)
     return network.eval()

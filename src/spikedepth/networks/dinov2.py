@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from spikedepth.networks.layers import attend
-from spikedepth.networks.settings import PATCH, BaseSettings
+from spikedepth.networks.settings import PATCH, DinoForestSettings
 
 HEAD_WIDTH = 64
 TAPS = 4
@@ -37,10 +37,11 @@ class _Norm(_Frozen):
         self.width = len(self.weight)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """(B, tokens, C) in and out."""
         return F.layer_norm(tokens, [self.width], self.weight, self.bias, 1e-6)
 
 
-class AdaptedLinear(_Frozen):
+class LoraLinear(_Frozen):
     """A frozen linear map plus a trained one of low rank, both scaled by the layer's gain."""
 
     gain: Tensor
@@ -61,6 +62,7 @@ class AdaptedLinear(_Frozen):
             self.adapted = False
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """(B, tokens, outputs) from (B, tokens, inputs)."""
         if not self.adapted:
             return F.linear(tokens, self.weight, self.bias)
         if torch.is_autocast_enabled(tokens.device.type):
@@ -71,15 +73,17 @@ class AdaptedLinear(_Frozen):
 class _Block(nn.Module):
     def __init__(self, weights: Weights, name: str, rank: int) -> None:
         super().__init__()
-        self.norm1, self.norm2 = _Norm(weights, f"{name}.norm1"), _Norm(weights, f"{name}.norm2")
+        self.norm1 = _Norm(weights, f"{name}.norm1")
+        self.norm2 = _Norm(weights, f"{name}.norm2")
         gains = weights[f"{name}.layer_scale1.lambda1"], weights[f"{name}.layer_scale2.lambda1"]
-        self.qkv = AdaptedLinear(weights, [f"{name}.attention.attention.{p}" for p in ("query", "key", "value")], rank)
-        self.mix = AdaptedLinear(weights, [f"{name}.attention.output.dense"], rank, gains[0])
-        self.expand = AdaptedLinear(weights, [f"{name}.mlp.fc1"], rank)
-        self.contract = AdaptedLinear(weights, [f"{name}.mlp.fc2"], rank, gains[1])
+        self.qkv = LoraLinear(weights, [f"{name}.attention.attention.{p}" for p in ("query", "key", "value")], rank)
+        self.mix = LoraLinear(weights, [f"{name}.attention.output.dense"], rank, gains[0])
+        self.expand = LoraLinear(weights, [f"{name}.mlp.fc1"], rank)
+        self.contract = LoraLinear(weights, [f"{name}.mlp.fc2"], rank, gains[1])
         self.heads = self.norm1.width // HEAD_WIDTH
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """(B, tokens, C) in and out."""
         projected = self.qkv(self.norm1(tokens)).unflatten(2, (3 * self.heads, HEAD_WIDTH))
         query, key, value = projected.transpose(1, 2).chunk(3, 1)
         tokens = tokens + self.mix(attend(query, key, value).transpose(1, 2).flatten(2))
@@ -90,7 +94,7 @@ class Dinov2(_Frozen):
     class_token: Tensor
     position_grid: Tensor
 
-    def __init__(self, settings: BaseSettings, weights: Weights) -> None:
+    def __init__(self, settings: DinoForestSettings, weights: Weights) -> None:
         table = weights["embeddings.position_embeddings"]
         side = math.isqrt(table.shape[1] - 1)
         super().__init__(
@@ -108,7 +112,7 @@ class Dinov2(_Frozen):
         self.taps = [math.ceil(count * (k + 1) / TAPS) - 1 for k in range(TAPS)]
 
     def forward(self, pictures: Tensor) -> tuple[list[Tensor], Tensor]:
-        """Maps (B, C, H / 14, W / 14) after each quarter of the blocks, and the last class token (B, C)."""
+        """From (B, 3, H, W): (B, C, H / 14, W / 14) after each quarter of the blocks, and the class token (B, C)."""
         patches = F.conv2d(pictures, self.weight, self.bias, PATCH)
         grid = patches.shape[2], patches.shape[3]
         patches = patches + F.interpolate(self.position_grid, grid, mode="bicubic")
@@ -120,3 +124,6 @@ class Dinov2(_Frozen):
                 tapped[index] = self.norm(tokens)
         maps = [tapped[index][:, 1:].unflatten(1, grid).permute(0, 3, 1, 2) for index in self.taps]
         return maps, tapped[self.taps[-1]][:, 0]
+
+
+AdaptedLinear = LoraLinear  # TRANSITIONAL

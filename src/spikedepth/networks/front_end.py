@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from spikedepth.networks.layers import DepthNetwork, ImageNetScaling, conv
-from spikedepth.networks.settings import Settings
+from spikedepth.networks.layers import conv
+from spikedepth.networks.losses import masked_mean
 from spikedepth.spikes.kernels import SLICE_EDGES, SLICES
 
 
-def toned(rates: Tensor) -> Tensor:
+def tone_map(rates: Tensor) -> Tensor:
     """Rates on a photograph's scale, about 0 to 1, whatever the overall brightness."""
     return 1.2 - 1.2 * torch.exp(rates * (-0.52 / (rates.mean((1, 2, 3), keepdim=True) + 1e-6)))
 
@@ -22,9 +22,8 @@ class SpikeFrontEnd(nn.Module):
         super().__init__()
         shares = torch.tensor(SLICE_EDGES).diff() / SLICE_EDGES[-1]
         # Row 0 is the whole window. The others are each slice's departure from it, which is small, so it is amplified.
-        self.register_buffer(
-            "shares", torch.cat([shares[None], 3 * (torch.eye(SLICES) - shares)])[..., None, None], False
-        )
+        rows = torch.cat([shares[None], 3 * (torch.eye(SLICES) - shares)])
+        self.register_buffer("shares", rows[..., None, None], persistent=False)
         self.correction = nn.Sequential(
             nn.Conv2d(SLICES + 1, width, 4, 2, 1),
             nn.ReLU(),
@@ -36,22 +35,10 @@ class SpikeFrontEnd(nn.Module):
 
     def forward(self, rates: Tensor) -> Tensor:
         """(B, 1, H, W) from (B, slices, H, W)."""
-        views = nn.functional.conv2d(toned(rates) - 0.5, self.shares)
+        views = nn.functional.conv2d(tone_map(rates) - 0.5, self.shares)
         return 0.5 + views[:, :1] + 0.25 * self.correction(2 * views)
 
 
-class PictureNetwork(DepthNetwork):
-    """Takes photographs (B, 3, H, W) and firing rates (B, slices, H, W) alike, by making the rates a picture."""
-
-    def __init__(self, settings: Settings, front_end_width: int) -> None:
-        super().__init__()
-        self.settings, self.front_end, self.scaling = (settings, SpikeFrontEnd(front_end_width), ImageNetScaling())
-
-    def picture(self, inputs: Tensor) -> Tensor:
-        return self.front_end(inputs) if inputs.shape[1] == SLICES else inputs
-
-    def picture_features(self, picture: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def features(self, inputs: Tensor) -> Tensor:
-        return self.picture_features(self.picture(inputs))
+def picture_loss(picture: Tensor, clean: Tensor) -> Tensor:
+    """The front end learns from the clean picture: learning from depth needs a pass back through the backbone."""
+    return 5 * masked_mean((picture.float() - tone_map(clean.nan_to_num(1))).abs(), ~clean.isnan()).mean()

@@ -1,28 +1,8 @@
-"""Layers that several architectures share, and what every network offers."""
+"""Layers that several architectures share."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-
-from spikedepth.networks.settings import ModelSettings
-
-
-class DepthNetwork(nn.Module):
-    """A network in two stages, so that the heavy one can run at reduced precision and the last in float32."""
-
-    settings: ModelSettings
-
-    def features(self, inputs: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def read_out(self, features: Tensor) -> Tensor:
-        """Depth as (B, 1, h, w), or depth, low and high as (B, 3, h, w), covering the input's view."""
-        raise NotImplementedError
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        features = self.features(inputs)
-        with torch.autocast(inputs.device.type, enabled=False):
-            return self.read_out(features.float())
 
 
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, bias: bool = True) -> nn.Conv2d:
@@ -35,7 +15,7 @@ def doubled(maps: Tensor) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None) -> Tensor:
     """Scaled dot-product attention over (..., tokens, head width)."""
-    if query.device.type != "cpu" or torch.jit.is_tracing():
+    if query.device.type != "cpu" or torch.compiler.is_exporting() or torch.jit.is_tracing():
         return F.scaled_dot_product_attention(query, key, value, bias)
     # PyTorch's fused CPU kernel does not use bfloat16 instructions; these two products do.
     logits = (query * query.shape[-1] ** -0.5) @ key.transpose(-1, -2)
@@ -46,13 +26,16 @@ class ResidualBlock(nn.Module):
     def __init__(self, channels: int, batch_norm: bool = False, inputs: int | None = None, stride: int = 1) -> None:
         super().__init__()
         norm = nn.BatchNorm2d if batch_norm else nn.Identity
-        self.conv1, self.bn1 = conv(inputs or channels, channels, 3, stride, not batch_norm), norm(channels)
-        self.conv2, self.bn2 = conv(channels, channels, bias=not batch_norm), norm(channels)
+        self.conv1 = conv(inputs or channels, channels, 3, stride, not batch_norm)
+        self.bn1 = norm(channels)
+        self.conv2 = conv(channels, channels, bias=not batch_norm)
+        self.bn2 = norm(channels)
         self.downsample = nn.Sequential()
         if inputs:
             self.downsample.extend([conv(inputs, channels, 1, stride, not batch_norm), norm(channels)])
 
     def forward(self, maps: Tensor) -> Tensor:
+        """(B, channels, H / stride, W / stride) from (B, inputs, H, W)."""
         return F.relu(self.downsample(maps) + self.bn2(self.conv2(F.relu(self.bn1(self.conv1(maps))))))
 
 
@@ -80,25 +63,66 @@ def positions(maps: Tensor) -> Tensor:
 class Decoder(nn.Module):
     """Joins three maps, each twice the size of the last, into features at the finest one's size."""
 
-    def __init__(self, inputs: tuple[int, int, int], widths: tuple[int, int, int], blocks: int) -> None:
+    def __init__(
+        self, inputs: tuple[int, int, int], widths: tuple[int, int, int], blocks: int, focal_input: bool
+    ) -> None:
         super().__init__()
+        self.widths = widths
         self.laterals = nn.ModuleList(conv(given, width, 1) for given, width in zip(inputs, widths, strict=True))
         self.place = nn.Sequential(conv(5, 32, 1), nn.ReLU(), conv(32, widths[0], 1))
         self.scene = nn.Sequential(conv(widths[0], widths[0], 1), nn.ReLU(), conv(widths[0], sum(widths[::2]), 1))
         self.coarse = nn.Sequential(*(ResidualBlock(widths[0]) for _ in range(blocks)))
         self.narrow = nn.ModuleList(conv(widths[k], widths[k + 1], 1) for k in range(2))
-        self.middle, self.fine = ResidualBlock(widths[1]), conv(widths[2], widths[2])
-        self.widths = widths
+        self.middle = ResidualBlock(widths[1])
+        self.fine = conv(widths[2], widths[2])
+        self.lens = None
+        if focal_input:
+            last = conv(32, widths[0], 1, bias=False)
+            nn.init.zeros_(last.weight)
+            self.lens = nn.Sequential(conv(3, 32, 1), nn.ReLU(), last)
 
-    def forward(self, coarse: Tensor, middle: Tensor, fine: Tensor) -> Tensor:
+    def forward(self, coarse: Tensor, middle: Tensor, fine: Tensor, zoom: Tensor) -> tuple[Tensor, Tensor]:
+        """Features (B, widths[2], 4h, 4w) and a summary of the scene (B, widths[0], 1, 1).
+
+        The maps are (B, inputs[k], h << k, w << k), and `zoom` is (B,).
+        """
         maps = self.laterals[0](coarse)
         # The same object fills less of a wider frame, so the decoder is told the frame's shape.
-        where, ones = positions(maps), torch.ones_like(maps[:, :1], dtype=torch.float32)
-        rows, columns = ones.sum(2, keepdim=True).log() * ones, ones.sum(3, keepdim=True).log() * ones
-        shape = torch.cat([columns - rows, rows + columns - 5.5, where[:, :1] * (0.5 * (rows - columns)).exp()], 1)
-        maps = maps + self.place(torch.cat([where, shape], 1))
-        context, level = self.scene(maps.mean((2, 3), keepdim=True)).split(self.widths[::2], 1)
+        where = positions(maps)
+        ones = torch.ones_like(maps[:, :1], dtype=torch.float32)
+        rows = ones.sum(2, keepdim=True).log() * ones
+        columns = ones.sum(3, keepdim=True).log() * ones
+        down = where[:, :1] * (0.5 * (rows - columns)).exp()
+        maps = maps + self.place(torch.cat([where, columns - rows, rows + columns - 5.5, down], 1))
+        if self.lens:
+            zoom = zoom[:, None, None, None]
+            across = where[:, 1:] * (0.5 * (columns - rows)).exp()
+            maps = maps + self.lens(2 * torch.cat([2 * zoom.log() * ones, down / zoom, across / zoom], 1))
+        scene = maps.mean((2, 3), keepdim=True)
+        context, level = self.scene(scene).split(self.widths[::2], 1)
         maps = self.coarse(maps + context)
         maps = self.middle(doubled(self.narrow[0](maps)) + self.laterals[1](middle))
         maps = doubled(self.narrow[1](maps))
-        return maps + level + self.fine(F.relu(maps + self.laterals[2](fine)))
+        return maps + level + self.fine(F.relu(maps + self.laterals[2](fine))), scene
+
+
+class IntervalStretch(nn.Module):
+    """Widens an interval by a factor fitted on validation data."""
+
+    factor: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("factor", torch.ones(()))
+
+    def forward(self, logs: Tensor) -> Tensor:
+        """Log depth, low and high, (B, 3, h, w) in and out."""
+        return logs[:, :1] + self.factor * (logs - logs[:, :1])
+
+
+def __getattr__(name: str) -> object:  # TRANSITIONAL
+    if name != "DepthNetwork":
+        raise AttributeError(name)
+    from spikedepth.networks.network import DepthNetwork
+
+    return DepthNetwork

@@ -5,18 +5,21 @@ level, in all trees, are the groups of one convolution. Beyond the picture's edg
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spikedepth.networks.forest import IntervalStretch, Leaves, bilateral, route
-from spikedepth.networks.layers import DepthNetwork, ImageNetScaling, positions
+from spikedepth.networks.forest import Leaves, bilateral, route
+from spikedepth.networks.layers import ImageNetScaling, IntervalStretch, positions
+from spikedepth.networks.network import Autocast, Batch, DepthNetwork
 from spikedepth.networks.settings import ForestSettings
 
 INPUT_CHANNELS = 5  # red, green, blue and the position in the frame
 _POOLS = ((True, True), (True, False))  # after each convolution of the top two levels: windows end up 8 pixels apart
 _DILATIONS = ((1, 1), (1, 2), (3, 5), (1, 3), (2, 1))
+_STEPS_PER_ROUND = 25
 
 
 class Level(nn.Module):
@@ -24,7 +27,8 @@ class Level(nn.Module):
 
     def __init__(self, settings: ForestSettings, level: int) -> None:
         super().__init__()
-        self.nodes, width = settings.trees * 2**level, settings.channels
+        self.nodes = settings.trees * 2**level
+        width = settings.channels
         self.pools = _POOLS[level] if level < len(_POOLS) else (False, False)
         self.dilations = _DILATIONS[min(level, len(_DILATIONS) - 1)]
         # Two siblings read the same parent, so the first convolution has a group per parent.
@@ -57,32 +61,39 @@ class Level(nn.Module):
 
 
 class ForestNetwork(DepthNetwork):
+    """Trained by gradient steps on all the nodes with the leaves fixed, alternating with re-estimating the leaves."""
+
     settings: ForestSettings
+    evidence: Tensor
 
     def __init__(self, settings: ForestSettings) -> None:
         super().__init__()
-        self.settings, self.scaling = settings, ImageNetScaling()
+        self.settings = settings
+        self.scaling = ImageNetScaling()
         self.levels = nn.ModuleList(Level(settings, level) for level in range(settings.tree_height))
         # The deepest nodes see the most, so at the start they are the ones that tell near from far.
-        height, span = settings.tree_height, math.log(settings.far_m / settings.near_m)
+        height = settings.tree_height
+        span = math.log(settings.far_m / settings.near_m)
         ranks = torch.tensor([int(f"{leaf:0{height}b}"[::-1], 2) for leaf in range(2**height)])
         shares = (ranks + torch.rand(settings.trees, 2**height)) / 2**height
         self.leaves = Leaves(math.log(settings.near_m) + span * (0.05 + 0.8 * shares), span / 10)
         self.stretch = IntervalStretch()
+        self.register_buffer("evidence", torch.zeros(3, *self.leaves.mean.shape), persistent=False)
 
     def pixels(self, pictures: Tensor) -> Tensor:
         return torch.cat([self.scaling(pictures), positions(pictures)], 1)
 
-    def features(self, inputs: Tensor) -> Tensor:
+    def features(self, inputs: Tensor, zoom: Tensor | None = None, spikes: bool | None = None) -> Tensor:
         """Each window's colour, then the logits of each tree's nodes."""
-        maps, logits = self.pixels(inputs).contiguous(memory_format=torch.channels_last), []
+        maps = self.pixels(inputs).contiguous(memory_format=torch.channels_last)
+        logits = []
         for level in self.levels:
             assert isinstance(level, Level)
             maps = level(maps)
             logits.append(level.logits(maps).unflatten(1, (self.settings.trees, -1)))
         return torch.cat([F.avg_pool2d(inputs, self.settings.cell), torch.cat(logits, 2).flatten(1, 2)], 1)
 
-    def reach(self, features: Tensor) -> Tensor:
+    def leaf_probabilities(self, features: Tensor) -> Tensor:
         """Leaf probabilities, shared between similar neighbours: in training, one label so teaches them all."""
         settings = self.settings
         own = route(features[:, 3:].unflatten(1, (settings.trees, -1)), settings.tree_height)
@@ -92,4 +103,19 @@ class ForestNetwork(DepthNetwork):
         return shared.unflatten(1, (settings.trees, -1))
 
     def read_out(self, features: Tensor) -> Tensor:
-        return self.stretch(self.leaves.quantiles(self.reach(features)))
+        return self.stretch(self.leaves.quantiles(self.leaf_probabilities(features))).exp()
+
+    def loss(self, batch: Batch, autocast: Autocast) -> Tensor:
+        with autocast():
+            features = self.features(batch.inputs, batch.zoom, batch.spikes)
+        probabilities = self.leaf_probabilities(features.float())
+        log_depth, valid = self.log_label(batch.depth)
+        if self.training:
+            self.evidence += self.leaves.evidence(probabilities.detach(), log_depth, valid)
+        return self.leaves.negative_log_likelihood(probabilities, log_depth, valid)
+
+    def after_step(self, step: int, mean_over_processes: Callable[[Tensor], Tensor]) -> None:
+        self.evidence.copy_(mean_over_processes(self.evidence))
+        if step % _STEPS_PER_ROUND == 0:
+            self.leaves.reestimate(self.evidence)
+            self.evidence.zero_()

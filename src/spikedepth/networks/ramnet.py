@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from spikedepth.events import BINS
-from spikedepth.networks.native import NativeNetwork
+from spikedepth.networks.full_frame import FullFrameNetwork
 from spikedepth.networks.recurrence import LEVELS, ConvGru, Encoder
-from spikedepth.networks.settings import BaselineSettings
+from spikedepth.networks.settings import RamNetSettings
 
 
 class _Sensor(nn.Module):
@@ -23,6 +23,7 @@ class _Sensor(nn.Module):
         self.cells = nn.ModuleList(ConvGru(2 * width << k) for k in range(LEVELS * shared))
 
     def forward(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        """From (B, channels, H, W): (B, width << k, H >> k, W >> k) for k from 1 to 3, and the new state."""
         (_, *levels), memory = self.encoder(inputs, state)
         if not self.cells:
             return levels, memory
@@ -30,12 +31,13 @@ class _Sensor(nn.Module):
         return levels, levels
 
 
-class RamNet(NativeNetwork):
+class RamNet(FullFrameNetwork):
     luma: Tensor
 
-    def __init__(self, settings: BaselineSettings) -> None:
+    def __init__(self, settings: RamNetSettings) -> None:
         super().__init__()
-        self.settings, shared = settings, settings.takes_events and settings.takes_images
+        self.settings = settings
+        shared = settings.takes_events and settings.takes_images
         if settings.takes_events:
             self.events = _Sensor(BINS, settings.width, shared)
         if settings.takes_images:
@@ -44,7 +46,8 @@ class RamNet(NativeNetwork):
         self.register_buffer("luma", torch.tensor([0.2989, 0.587, 0.114]).view(3, 1, 1), persistent=False)
 
     def step(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
-        parts, supervised = self.padded(inputs).split(BINS, 1), []
+        parts = self.padded(inputs).split(BINS, 1)
+        supervised = []
         for index, part in enumerate(parts):
             if part.shape[1] == BINS:
                 levels, state = self.events(part, state)

@@ -17,17 +17,18 @@ class ConvLstm(nn.Module):
         self.gates = conv(2 * width, 4 * width)
 
     def forward(self, maps: Tensor, state: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
-        """The new hidden map and cell."""
+        """The new hidden map and cell. These, the old ones and `maps` are all (B, width, H, W)."""
         hidden, cell = state or (torch.zeros_like(maps),) * 2
-        admit, forget, emit, candidate = self.gates(torch.cat([maps, hidden], 1)).chunk(4, 1)
-        cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-        return emit.sigmoid() * cell.tanh(), cell
+        input_gate, forget_gate, output_gate, candidate = self.gates(torch.cat([maps, hidden], 1)).chunk(4, 1)
+        cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+        return output_gate.sigmoid() * cell.tanh(), cell
 
 
 class ConvGru(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gates, self.candidate = conv(2 * width, 2 * width), conv(2 * width, width)
+        self.gates = conv(2 * width, 2 * width)
+        self.candidate = conv(2 * width, width)
         for layer in (self.gates, self.candidate):
             assert layer.bias is not None
             nn.init.zeros_(layer.bias)
@@ -35,6 +36,7 @@ class ConvGru(nn.Module):
                 nn.init.orthogonal_(weight)
 
     def forward(self, maps: Tensor, state: Tensor | None) -> Tensor:
+        """The new state. It, the old one and `maps` are all (B, width, H, W)."""
         state = torch.zeros_like(maps) if state is None else state
         update, reset = self.gates(torch.cat([maps, state], 1)).sigmoid().chunk(2, 1)
         return (1 - update) * state + update * self.candidate(torch.cat([maps, reset * state], 1)).tanh()
@@ -50,8 +52,9 @@ class Encoder(nn.Module):
         self.cells = nn.ModuleList(ConvLstm(2 * width << k) for k in range(LEVELS * lstm))
 
     def forward(self, inputs: Tensor, state: Any = None) -> tuple[list[Tensor], Any]:
-        """The head's map and each level's, and the new state."""
-        maps, memory = [F.relu(self.head(inputs.contiguous(memory_format=torch.channels_last)))], []
+        """From (B, inputs, H, W): (B, width << k, H >> k, W >> k) for k from 0 to 3, and the new state."""
+        maps = [F.relu(self.head(inputs.contiguous(memory_format=torch.channels_last)))]
+        memory = []
         for level, shrink in enumerate(self.shrinks):
             maps.append(F.relu(shrink(maps[-1])))
             if self.cells:

@@ -1,15 +1,25 @@
-"""What describes each architecture. Nothing here imports PyTorch, so a cached model runs without it."""
+"""What describes an architecture: its input, its sizes and its network. Nothing here imports PyTorch."""
 
 import math
-from typing import Annotated, ClassVar, Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from spikedepth.camera import Size
 from spikedepth.depth import FAR_M
-from spikedepth.spikes.packing import WINDOW
+from spikedepth.errors import SpikeDepthError
+from spikedepth.networks import pretrained
+from spikedepth.resampling import resize
+from spikedepth.spikes.kernels import slice_rates
+from spikedepth.spikes.packing import WINDOW, PackedFrames
+
+if TYPE_CHECKING:
+    from spikedepth.networks.network import DepthNetwork
 
 PATCH = 14
+UPSAMPLING = 4
 SHORTEST_WINDOW = 32
 INTERVAL = 0.9
 """The share of true depths that should lie between `low` and `high`."""
@@ -17,11 +27,14 @@ SPIKE_T_RANGE_M = (FAR_M * math.exp(-5.7), FAR_M)
 # A checkpoint's settings decide how much memory is taken before its tensors can be checked, so each has a limit.
 Count = Annotated[int, Field(gt=0, le=64)]
 Width = Annotated[int, Field(gt=0, le=384)]
+OptionalWidth = Annotated[int, Field(ge=0, le=384)]
 Extent = Annotated[int, Field(gt=0, le=8192)]
 _MOST_FOREST_WEIGHTS = 1 << 29
 
 
 class ModelSettings(BaseModel):
+    """Each architecture has a subclass, named in `architectures.py`. A checkpoint stores its fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     takes_images: ClassVar[bool] = True
@@ -30,10 +43,12 @@ class ModelSettings(BaseModel):
     recurrent: ClassVar[bool] = False
     uses_focal: ClassVar[bool] = True
     """Whether depth is learnt for the canonical camera and rescaled by the user's focal length."""
-    cell: ClassVar[int]
-    """The sides of the network's input are multiples of this."""
-    outputs_per_cell: ClassVar[int] = 4
+    any_size: ClassVar[bool] = True
+    """Whether frames are resized for the network, so that one graph serves them all. If not, it sees raw frames."""
+    format_1_values: ClassVar[dict[str, Any]] = {}
+    """What a checkpoint of format 1 means by the fields that it lacks."""
 
+    architecture: str
     near_m: PositiveFloat = 0.15
     far_m: PositiveFloat = 200.0
 
@@ -42,6 +57,29 @@ class ModelSettings(BaseModel):
         if not self.near_m < self.far_m < math.inf:
             raise ValueError("near_m must be less than far_m")
         return self
+
+    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+        """An untrained network, whose `loss` is the objective. `backbone` is as for `backbone_file`."""
+        raise NotImplementedError
+
+    def backbone_file(self, folder: Path | None = None) -> Path | None:
+        """The pretrained weights that the checkpoint leaves out, if any: from `folder`, or else from the hub."""
+        return None
+
+    @property
+    def cell(self) -> int:
+        """The sides of the network's input are multiples of this."""
+        return 16
+
+    @property
+    def output_cell(self) -> int:
+        """The side of a cell in the network's output."""
+        return self.cell
+
+    @property
+    def sharp(self) -> bool:
+        """Whether the output has sharp edges, which resizing must not blur."""
+        return False
 
     @property
     def usual_window(self) -> int:
@@ -52,21 +90,79 @@ class ModelSettings(BaseModel):
     def gives_metres(self) -> bool:
         return True
 
-    def output_size(self, size: Size) -> Size:
-        return size[0] // self.cell * self.outputs_per_cell, size[1] // self.cell * self.outputs_per_cell
+    @property
+    def greatest_depth(self) -> float:
+        return max(FAR_M, self.far_m)
+
+    def cells(self, spikes: bool) -> int:
+        """About how many cells a frame is resized to."""
+        return 192
 
     def fitted(self, size: Size, cells: float) -> Size:
         """The input size with about this many cells that is closest to the shape of `size`."""
         rows = min(max(2, round(math.sqrt(cells * size[0] / size[1]))), round(cells / 2))
-        return rows * self.cell, max(2, min(round(rows * size[1] / size[0]), round(cells))) * self.cell
+        columns = max(2, min(round(rows * size[1] / size[0]), round(cells)))
+        return rows * self.cell, columns * self.cell
+
+    def input_size(self, size: Size, spikes: bool) -> Size:
+        """The size at which the network sees a frame of `size`. Refuses a kind of input that it does not take."""
+        if spikes and not self.takes_spikes:
+            if not self.takes_images:
+                raise SpikeDepthError("This model takes events.")
+            raise SpikeDepthError(
+                "This model takes photographs, not spikes. Use the model base, or put tfstp+ before this one's "
+                "name to reconstruct a picture first."
+            )
+        if not spikes and not self.takes_images:
+            taken = "spikes" if self.takes_spikes else "events"
+            raise SpikeDepthError(
+                f"This model takes {taken}, not photographs. Use the model base, or simulate {taken}."
+            )
+        return self.fitted(size, self.cells(spikes)) if self.any_size else size
+
+    def output_size(self, size: Size) -> Size:
+        return size[0] // self.cell * self.output_cell, size[1] // self.cell * self.output_cell
+
+    def check_window(self, frames: int) -> None:
+        if frames < SHORTEST_WINDOW:
+            raise SpikeDepthError(f"A window of {frames} frames is too short: it needs at least {SHORTEST_WINDOW}.")
+
+    def spike_input(self, window: PackedFrames, size: Size) -> np.ndarray:
+        """(slices, *size) float32 firing rates, or without `any_size` the raw (T, H, W) uint8 spikes."""
+        return resize(slice_rates(window), size) if self.any_size else window.unpack()
 
 
-class BaseSettings(ModelSettings):
-    """Spike front end, DINOv2 with low-rank adapters, light decoder, forest head."""
+class PictureSettings(ModelSettings):
+    """`base` and `tiny`, which make a picture of a window and then treat it as they do a photograph."""
 
-    cell = PATCH
+    format_1_values = {"upsampler_width": 0, "focal_input": False, "scale_uncertainty": False}
+
+    spike_cells: Extent
+    image_cells: Extent
+    upsampler_width: OptionalWidth
+    """With 0 there is no learnt upsampling and no estimate of the sky."""
+    focal_input: bool = True
+    """Whether the decoder is told the field of view."""
+    scale_uncertainty: bool = True
+    """Whether the interval has a term for the scale of the whole picture."""
+
+    @property
+    def sharp(self) -> bool:
+        return self.upsampler_width > 0
+
+    @property
+    def output_cell(self) -> int:
+        return 4 * UPSAMPLING if self.sharp else 4
+
+    def cells(self, spikes: bool) -> int:
+        return self.spike_cells if spikes else self.image_cells
+
+
+class DinoForestSettings(PictureSettings):
+    """`base`: spike front end, DINOv2 with LoRA, light decoder, forest head, guided upsampling."""
+
     architecture: Literal["base"] = "base"
-    backbone: str = "facebook/dinov2-small"
+    backbone: str = pretrained.DINOV2_SMALL
     backbone_sha256: str = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
     backbone_width: Extent = 384
     backbone_blocks: Count = 12
@@ -76,15 +172,34 @@ class BaseSettings(ModelSettings):
     tree_height: int = Field(default=6, ge=1, le=8)
     spike_cells: Extent = 360
     image_cells: Extent = 760
+    upsampler_width: OptionalWidth = 16
+
+    @property
+    def cell(self) -> int:
+        # The upsampler needs the picture at its output's size. The backbone gets a smaller copy.
+        return self.output_cell if self.sharp else PATCH
+
+    def backbone_file(self, folder: Path | None = None) -> Path:
+        return pretrained.checked_weights(self.backbone, self.backbone_sha256, folder)
+
+    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+        from spikedepth.networks.base import DinoForestNetwork
+
+        return DinoForestNetwork(self, self.backbone_file(backbone))
 
 
-class TinySettings(ModelSettings):
-    """Spike front end, three stages of ResNet-18, light decoder."""
+class TinySettings(PictureSettings):
+    """`tiny`: spike front end, three stages of ResNet-18, light decoder, guided upsampling."""
 
-    cell = 16
     architecture: Literal["tiny"] = "tiny"
     spike_cells: Extent = 160
     image_cells: Extent = 192
+    upsampler_width: OptionalWidth = 8
+
+    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+        from spikedepth.networks.tiny import TinyNetwork
+
+        return TinyNetwork(self)
 
 
 class ForestSettings(ModelSettings):
@@ -92,8 +207,7 @@ class ForestSettings(ModelSettings):
 
     takes_spikes = False
     uses_focal = False
-    cell = 8
-    outputs_per_cell = 1
+
     architecture: Literal["nrf"] = "nrf"
     near_m: PositiveFloat = 0.7
     far_m: PositiveFloat = 10.0
@@ -110,23 +224,50 @@ class ForestSettings(ModelSettings):
             raise ValueError(f"the forest would have more than {_MOST_FOREST_WEIGHTS:,} weights")
         return self
 
+    @property
+    def cell(self) -> int:
+        return 8
 
-class NativeSettings(ModelSettings):
+    @property
+    def output_cell(self) -> int:
+        return 1
+
+    def cells(self, spikes: bool) -> int:
+        return self.image_cells
+
+    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+        from spikedepth.networks.nrf import ForestNetwork
+
+        return ForestNetwork(self)
+
+
+class FullFrameSettings(ModelSettings):
     """Spike-T and its baselines, which see frames at their own size."""
 
     takes_images = False
     uses_focal = False
-    cell = 8
+    any_size = False
+
     near_m: PositiveFloat = SPIKE_T_RANGE_M[0]
     far_m: PositiveFloat = SPIKE_T_RANGE_M[1]
     window: Extent = WINDOW
 
     @property
+    def cell(self) -> int:
+        return 8
+
+    @property
     def usual_window(self) -> int:
         return self.window
 
+    def check_window(self, frames: int) -> None:
+        if not self.takes_spikes:
+            super().check_window(frames)
+        elif frames != self.window:
+            raise SpikeDepthError(f"This model takes windows of exactly {self.window} frames, not {frames}.")
 
-class SpikeTSettings(NativeSettings):
+
+class SpikeTSettings(FullFrameSettings):
     """The Spike Transformer. The defaults are the published network."""
 
     architecture: Literal["spike-t"] = "spike-t"
@@ -140,32 +281,52 @@ class SpikeTSettings(NativeSettings):
             raise ValueError("slices must divide window and width, and width must be a multiple of 6")
         return self
 
+    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+        from spikedepth.networks.spike_t import SpikeTNetwork
 
-class BaselineSettings(NativeSettings):
+        return SpikeTNetwork(self)
+
+
+class UNetSettings(FullFrameSettings):
+    architecture: Literal["unet", "e2depth"] = "unet"
     width: Width = 32
 
+    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+        from spikedepth.networks.unet import UNet
 
-class UNetSettings(BaselineSettings):
-    architecture: Literal["unet"] = "unet"
+        return UNet(self)
 
 
-class E2DepthSettings(BaselineSettings):
+class E2DepthSettings(UNetSettings):
     recurrent = True
+
     architecture: Literal["e2depth"] = "e2depth"
 
 
-class RamNetSettings(BaselineSettings):
-    takes_spikes, takes_images, takes_events, recurrent = False, True, True, True
-    architecture: Literal["ramnet"] = "ramnet"
+class RamNetSettings(FullFrameSettings):
+    takes_spikes = False
+    takes_images = True
+    takes_events = True
+    recurrent = True
+
+    architecture: Literal["ramnet", "ramnet-image", "ramnet-events"] = "ramnet"
+    width: Width = 32
+
+    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+        from spikedepth.networks.ramnet import RamNet
+
+        return RamNet(self)
 
 
-class ImageBaselineSettings(BaselineSettings):
-    takes_spikes, takes_images, recurrent = False, True, True
+class ImageBaselineSettings(RamNetSettings):
+    takes_events = False
+
     architecture: Literal["ramnet-image"] = "ramnet-image"
 
 
-class EventBaselineSettings(BaselineSettings):
-    takes_spikes, takes_events, recurrent = False, True, True
+class EventBaselineSettings(RamNetSettings):
+    takes_images = False
+
     architecture: Literal["ramnet-events"] = "ramnet-events"
 
 
@@ -174,6 +335,9 @@ class TransformersSettings(ModelSettings):
 
     takes_spikes = False
     uses_focal = False
+    any_size = False
+
+    architecture: Literal["transformers"] = "transformers"
     far_m: PositiveFloat = FAR_M
     family: str
     metric: bool
@@ -184,15 +348,5 @@ class TransformersSettings(ModelSettings):
         return self.metric
 
 
-Settings = Annotated[
-    BaseSettings
-    | TinySettings
-    | ForestSettings
-    | SpikeTSettings
-    | UNetSettings
-    | E2DepthSettings
-    | RamNetSettings
-    | ImageBaselineSettings
-    | EventBaselineSettings,
-    Field(discriminator="architecture"),
-]
+BaseSettings = DinoForestSettings  # TRANSITIONAL
+NativeSettings = FullFrameSettings  # TRANSITIONAL

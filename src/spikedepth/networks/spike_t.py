@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from spikedepth.networks.full_frame import FullFrameNetwork
 from spikedepth.networks.layers import ResidualBlock, conv
-from spikedepth.networks.native import NativeNetwork
 from spikedepth.networks.settings import SpikeTSettings
 from spikedepth.networks.swin import Merge, SwinBlock
 
-_MOST_DROP = 0.2
+_LAST_DROP_PATH = 0.2
 
 
 class Branch(nn.Module):
@@ -21,6 +21,7 @@ class Branch(nn.Module):
         self.shrink = conv(width, width, stride=2)
 
     def forward(self, frames: Tensor) -> Tensor:
+        """(B, width, H / 2, W / 2) from (B, frames, H, W)."""
         return self.shrink(self.blocks(self.head(frames)))
 
 
@@ -37,15 +38,16 @@ class Stage(nn.Module):
         return torch.cat([narrow(maps[:, index]) for index, narrow in enumerate(self.fusion)], 1)
 
 
-class SpikeTNetwork(NativeNetwork):
+class SpikeTNetwork(FullFrameNetwork):
     settings: SpikeTSettings
 
     def __init__(self, settings: SpikeTSettings) -> None:
         super().__init__()
-        self.settings, width = settings, settings.width
+        self.settings = settings
+        width = settings.width
         self.local_branch = Branch(settings.window // settings.slices, width // 2)
         self.global_branch = Branch(settings.window, width // 2)
-        drops = torch.linspace(0, _MOST_DROP, sum(settings.depths)).split(settings.depths)
+        drops = torch.linspace(0, _LAST_DROP_PATH, sum(settings.depths)).split(settings.depths)
         self.stages = nn.ModuleList(Stage(width << k, 3 << k, drops[k].tolist(), settings.slices) for k in range(3))
         self.merges = nn.ModuleList(Merge(width << k) for k in range(2))
         self.add_decoder(width // 2)
@@ -55,7 +57,8 @@ class SpikeTNetwork(NativeNetwork):
         whole = self.global_branch(spikes)
         # One slice at a time, because that is what the published BatchNorm sees in training.
         slices = [torch.cat([self.local_branch(part), whole], 1) for part in spikes.chunk(self.settings.slices, 1)]
-        tokens, fused = torch.stack([part.permute(0, 2, 3, 1) for part in slices], 1), []
+        tokens = torch.stack([part.permute(0, 2, 3, 1) for part in slices], 1)
+        fused = []
         for index, stage in enumerate(self.stages):
             assert isinstance(stage, Stage)
             tokens = stage.blocks(self.merges[index - 1](tokens) if index else tokens)

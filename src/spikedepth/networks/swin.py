@@ -47,15 +47,17 @@ def _roll_mask(grid: Triple, window: Triple, shift: Triple, device: torch.device
 class SwinBlock(nn.Module):
     bias_rows: Tensor
 
-    def __init__(self, width: int, heads: int, rolled: bool, drop: float) -> None:
+    def __init__(self, width: int, heads: int, shifted: bool, drop_path: float) -> None:
         super().__init__()
-        self.heads, self.rolled, self.drop = heads, rolled, drop
-        self.norm1, self.qkv, self.mix = (nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.Linear(width, width))
-        self.norm2, self.expand, self.contract = (
-            nn.LayerNorm(width),
-            nn.Linear(width, 4 * width),
-            nn.Linear(4 * width, width),
-        )
+        self.heads = heads
+        self.shifted = shifted
+        self.drop_path = drop_path
+        self.norm1 = nn.LayerNorm(width)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.mix = nn.Linear(width, width)
+        self.norm2 = nn.LayerNorm(width)
+        self.expand = nn.Linear(width, 4 * width)
+        self.contract = nn.Linear(4 * width, width)
         self.bias_table = nn.Parameter(torch.empty(math.prod(2 * side - 1 for side in WINDOW), heads))
         nn.init.trunc_normal_(self.bias_table, std=0.02)
         self.register_buffer("bias_rows", _bias_rows(), persistent=False)
@@ -63,7 +65,7 @@ class SwinBlock(nn.Module):
     def _attention(self, tokens: Tensor) -> Tensor:
         size = tuple(int(side) for side in tokens.shape[1:4])
         window = tuple(map(min, size, WINDOW))
-        shift = tuple(part // 2 * (self.rolled and side > part) for side, part in zip(size, WINDOW, strict=True))
+        shift = tuple(part // 2 * (self.shifted and side > part) for side, part in zip(size, WINDOW, strict=True))
         grid = tuple(side + -side % part for side, part in zip(size, window, strict=True))
         tokens = F.pad(tokens, [0, 0, 0, grid[2] - size[2], 0, grid[1] - size[1], 0, grid[0] - size[0]])
         # For a shrunken window the published network takes this corner, although it is not the true offsets.
@@ -81,13 +83,13 @@ class SwinBlock(nn.Module):
         tokens = tokens.roll(shift, [1, 2, 3]) if any(shift) else tokens
         return tokens[:, : size[0], : size[1], : size[2]]
 
-    def _sometimes(self, branch: Tensor) -> Tensor:
-        """Stochastic depth."""
-        return branch * F.dropout(branch.new_ones(len(branch), 1, 1, 1, 1), self.drop) if self.training else branch
+    def _drop_path(self, branch: Tensor) -> Tensor:
+        return branch * F.dropout(branch.new_ones(len(branch), 1, 1, 1, 1), self.drop_path) if self.training else branch
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self._sometimes(self._attention(self.norm1(tokens)))
-        return tokens + self._sometimes(self.contract(F.gelu(self.expand(self.norm2(tokens)))))
+        """(B, slices, H, W, C) in and out."""
+        tokens = tokens + self._drop_path(self._attention(self.norm1(tokens)))
+        return tokens + self._drop_path(self.contract(F.gelu(self.expand(self.norm2(tokens)))))
 
 
 class Merge(nn.Module):
@@ -95,8 +97,10 @@ class Merge(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm, self.reduction = nn.LayerNorm(4 * width), nn.Linear(4 * width, 2 * width, bias=False)
+        self.norm = nn.LayerNorm(4 * width)
+        self.reduction = nn.Linear(4 * width, 2 * width, bias=False)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """(B, slices, H / 2, W / 2, 2C) from (B, slices, H, W, C)."""
         quarters = [tokens[:, :, row::2, column::2] for column in (0, 1) for row in (0, 1)]
         return self.reduction(self.norm(torch.cat(quarters, -1)))

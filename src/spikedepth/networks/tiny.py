@@ -3,13 +3,15 @@
 import math
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spikedepth.networks.forest import IntervalStretch
-from spikedepth.networks.front_end import PictureNetwork
-from spikedepth.networks.layers import Decoder, ResidualBlock, conv
-from spikedepth.networks.settings import TinySettings
+from spikedepth.networks.layers import ResidualBlock, conv
+from spikedepth.networks.losses import pinball_loss
+from spikedepth.networks.picture_network import PictureNetwork
+from spikedepth.networks.pretrained import hub_weights
+from spikedepth.networks.settings import INTERVAL, TinySettings
 
 IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
 
@@ -19,12 +21,14 @@ class ResNetStages(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.conv1, self.bn1 = conv(3, 64, 7, 2, bias=False), nn.BatchNorm2d(64)
+        self.conv1 = conv(3, 64, 7, 2, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
         self.layer1 = nn.Sequential(ResidualBlock(64, True), ResidualBlock(64, True))
         self.layer2 = nn.Sequential(ResidualBlock(128, True, 64, 2), ResidualBlock(128, True))
         self.layer3 = nn.Sequential(ResidualBlock(256, True, 128, 2), ResidualBlock(256, True))
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(B, 256, H / 16, W / 16), (B, 128, H / 8, W / 8) and (B, 64, H / 4, W / 4) from (B, 3, H, W)."""
         fine = self.layer1(F.max_pool2d(F.relu(self.bn1(self.conv1(pictures))), 3, 2, 1))
         middle = self.layer2(fine)
         return self.layer3(middle), middle, fine
@@ -34,20 +38,37 @@ class TinyNetwork(PictureNetwork):
     settings: TinySettings
 
     def __init__(self, settings: TinySettings) -> None:
-        super().__init__(settings, front_end_width=16)
+        super().__init__(
+            settings, front_end_width=16, encoder_widths=(256, 128, 64), decoder_widths=(128, 48, 16), blocks=3
+        )
         self.backbone = ResNetStages()
-        self.decoder = Decoder((256, 128, 64), (128, 48, 16), blocks=3)
-        self.head, self.stretch = conv(16, 3, 1), IntervalStretch()
+        self.head = conv(self.width, 3, 1)
 
-    def picture_features(self, picture: Tensor) -> Tensor:
-        return self.decoder(*self.backbone(self.scaling(picture).contiguous(memory_format=torch.channels_last)))
+    def load_pretrained(self) -> None:
+        weights = load_file(hub_weights(IMAGENET_WEIGHTS, "Training tiny from scratch needs it; tuning tiny does not."))
+        self.backbone.load_state_dict({name: weights[name] for name in self.backbone.state_dict()})
 
-    def log_quantiles(self, features: Tensor) -> Tensor:
-        """Log depth, low and high, (B, 3, h, w)."""
-        near, far = math.log(self.settings.near_m), math.log(self.settings.far_m)
-        median, below, above = self.head(features).split(1, 1)
-        median = median + (near + far) / 2
-        return torch.cat([median, median.detach() - F.softplus(below - 1), median.detach() + F.softplus(above - 1)], 1)
+    def encode(self, picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.backbone(picture)
+
+    def rough_log_depth(self, decoded: Tensor) -> Tensor:
+        return self.head(decoded)[:, :1]
+
+    def log_quantiles(self, decoded: Tensor) -> Tensor:
+        median, below, above = self.head(decoded).split(1, 1)
+        median = median + math.log(self.settings.near_m * self.settings.far_m) / 2
+        low = median.detach() - F.softplus(below - 1)
+        high = median.detach() + F.softplus(above - 1)
+        return torch.cat([median, low, high], 1)
 
     def read_out(self, features: Tensor) -> Tensor:
-        return self.stretch(self.log_quantiles(features)).clamp(self.settings.near_m, self.settings.far_m)
+        return super().read_out(features).clamp(self.settings.near_m, self.settings.far_m)
+
+    def distribution(self, decoded: Tensor) -> tuple[Tensor, Tensor]:
+        quantiles = self.log_quantiles(decoded)
+        return quantiles[:, :1], quantiles[:, 1:]
+
+    def distribution_loss(self, parameters: Tensor, log_depth: Tensor, valid: Tensor) -> Tensor:
+        low, high = (parameters - log_depth).split(1, 1)
+        tail = (1 - INTERVAL) / 2
+        return pinball_loss(low, valid, tail) + pinball_loss(high, valid, 1 - tail)

@@ -4,15 +4,16 @@ from typing import Any
 
 from torch import Tensor
 
-from spikedepth.networks.native import NativeNetwork
+from spikedepth.networks.full_frame import FullFrameNetwork
 from spikedepth.networks.recurrence import Encoder
-from spikedepth.networks.settings import BaselineSettings
+from spikedepth.networks.settings import UNetSettings
 
 
-class UNet(NativeNetwork):
-    def __init__(self, settings: BaselineSettings) -> None:
+class UNet(FullFrameNetwork):
+    def __init__(self, settings: UNetSettings) -> None:
         super().__init__()
-        self.settings, self.encoder = settings, Encoder(settings.window, settings.width, lstm=settings.recurrent)
+        self.settings = settings
+        self.encoder = Encoder(settings.window, settings.width, lstm=settings.recurrent)
         self.add_decoder(settings.width)
 
     def step(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:

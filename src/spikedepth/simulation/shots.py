@@ -19,6 +19,7 @@ from spikedepth.simulation.rendering import Shot, render
 from spikedepth.simulation.worlds import build_world
 
 STILL_SIZE = (360, 704)
+STILLS_NOTE = "stills.json"
 _PROBE_SIZE = (18, 32)
 
 
@@ -61,7 +62,7 @@ def write_stills(
 
     Stills that an earlier, equal call finished are kept.
     """
-    note, request = folder / "stills.json", json.dumps({"simulated": True, "size": size, "scene": kind, "seed": seed})
+    note, request = folder / STILLS_NOTE, json.dumps({"simulated": True, "size": size, "scene": kind, "seed": seed})
     if not note.exists() and not any(folder.glob("*/*")):
         with atomic_path(note) as unfinished:
             unfinished.write_text(request)

@@ -1,51 +1,57 @@
 """The one training loop."""
 
 import copy
-import io
-import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import send_to_device
+from accelerate.utils import reduce
+from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from spikedepth.atomic import atomic_path
+from spikedepth import ownership
 from spikedepth.datasets.samples import Sample
-from spikedepth.errors import SpikeDepthError, reading
+from spikedepth.errors import SpikeDepthError
 from spikedepth.evaluation.metrics import Scores
 from spikedepth.evaluation.protocols import Protocol
-from spikedepth.inference.model import Model
 from spikedepth.inference.torch_engine import fast_dtype
 from spikedepth.networks.checkpoints import save_network
-from spikedepth.networks.forest import IntervalStretch
-from spikedepth.networks.layers import DepthNetwork
+from spikedepth.networks.layers import IntervalStretch
+from spikedepth.networks.network import Batch, DepthNetwork
 from spikedepth.networks.pretrained import WEIGHTS_NAME
 from spikedepth.training.batches import Batches
-from spikedepth.training.objectives import objective_for
 from spikedepth.training.optimizers import optimizers_for
 from spikedepth.training.recipes import Recipe
+from spikedepth.training.sources import Source
+from spikedepth.training.state import RunState
 from spikedepth.training.validation import validate
 
-STATE_NAME = "resume.pt"
 _SAVE_EVERY_S = 60.0
 _HALVING_EPOCHS = 100
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    training: Sequence[Sample]
+    sources: Sequence[Source]
+    """The first is the main data."""
     validation: Sequence[Sample]
     protocol: Protocol
-    extra: Sequence[Sample] = ()
-    """A second source, such as generated scenes, that is mixed into every batch."""
-    teacher: Model | None = None
+    record: dict[str, Any]
+    """All that decides the result apart from the recipe, with the hashes of any `start` model and `teacher`."""
+    has_split: bool
+    """Whether the validation frames are the data set's own, and not held out by us."""
+
+    @property
+    def training(self) -> Sequence[Sample]:
+        return self.sources[0].samples
 
 
 @dataclass
@@ -57,29 +63,63 @@ class History:
     best_value: float = math.inf
 
 
+class _Loss(nn.Module):
+    """A network's loss as a module's forward pass, which is what data-parallel training wraps."""
+
+    def __init__(self, network: DepthNetwork, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.network = network
+        self.dtype = dtype
+
+    def forward(self, batch: Batch) -> Tensor:
+        """A scalar, from a batch on any device."""
+        device = next(self.network.parameters()).device
+        tensors: dict[str, Any] = {name: v.to(device) for name, v in vars(batch).items() if isinstance(v, Tensor)}
+        autocast = partial(torch.autocast, device.type, self.dtype, self.dtype != torch.float32)
+        return self.network.loss(replace(batch, **tensors), autocast)
+
+
+def _accelerator(network: DepthNetwork, device: str) -> Accelerator:
+    if device not in ("auto", "cpu", "cuda"):
+        raise SpikeDepthError(f"Training takes the device 'auto', 'cpu' or 'cuda', not {device!r}.")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise SpikeDepthError("PyTorch finds no CUDA device here. Use the device 'cpu'.")
+    # Without BatchNorm no buffer needs sharing, and a frozen backbone is a great many of them.
+    share_buffers = any(isinstance(module, nn.BatchNorm2d) for module in network.modules())
+    parallel = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=share_buffers)
+    # Precision is chosen stage by stage in the loss, whatever accelerate's own configuration says.
+    return Accelerator(
+        cpu=device == "cpu" or not torch.cuda.is_available(), mixed_precision="no", kwargs_handlers=[parallel]
+    )
+
+
 class Trainer:
     """Trains `network` into `folder`, going on from where an earlier run of the same job stopped."""
 
     def __init__(
-        self, network: DepthNetwork, recipe: Recipe, data: TrainingData, folder: Path, start: str | None = None
+        self, network: DepthNetwork, recipe: Recipe, data: TrainingData, folder: Path, device: str = "auto"
     ) -> None:
-        """`start` identifies the trained model that `network` is, if it is one."""
-        dtype = fast_dtype(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-        self.accelerator = Accelerator(
-            cpu=not torch.cuda.is_available(),
-            kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
-        )
-        self.network, self.recipe, self.data, self.folder, self.start = network, recipe, data, folder, start
+        self.network = network
+        self.recipe = recipe
+        self.data = data
+        self.folder = folder
+        self.accelerator = _accelerator(network, device)
         self.epoch_steps = math.ceil(len(data.training) / recipe.batch_size)
         self.steps = recipe.epochs * self.epoch_steps if recipe.epochs else recipe.steps
         rank, processes = self.accelerator.process_index, self.accelerator.num_processes
-        self.batches = Batches(recipe, data.training, data.extra, self.steps, rank, processes, data.teacher)
+        self.batches = Batches(recipe, data.sources, self.steps, rank, processes)
+        dtype = fast_dtype(self.accelerator.device)
         # float16 would need loss scaling, so GPUs without bfloat16 train in float32.
-        self.objective = objective_for(network, recipe, torch.float32 if dtype == torch.float16 else dtype)
-        self.wrapped = self.accelerator.prepare(self.objective)
+        self._loss = _Loss(network, torch.float32 if dtype == torch.float16 else dtype)
+        self._parallel_loss = self.accelerator.prepare(self._loss)
         self.optimizers = optimizers_for(network, recipe)
-        self.step, self.history = 0, History()
-        self._resume()
+        self._state = RunState(folder, {"recipe": recipe.model_dump()} | data.record, network, self.optimizers)
+        progress = self._state.restore() or {"step": 0, "history": {}}
+        self.step: int = progress["step"]
+        self.history = History(**progress["history"])
+        if self.history.scores and not (folder / WEIGHTS_NAME).exists():
+            raise SpikeDepthError(f"The run in {folder} has lost its {WEIGHTS_NAME}. Choose another output folder.")
+        self.accelerator.wait_for_everyone()
 
     def _learning_rate(self) -> float:
         if self.recipe.schedule == "halving":
@@ -87,63 +127,22 @@ class Trainer:
         warm_up = min(100, 1 + self.steps // 10)
         return self.recipe.learning_rate * min((self.step + 1) / warm_up, 1 - self.step / self.steps)
 
-    def _job(self) -> str:
-        """What must be unchanged for a run to be the same one."""
-        names = [
-            [sample.name for sample in part] for part in (self.data.training, self.data.validation, self.data.extra)
-        ]
-        first, teacher = self.data.training[0].load(), self.data.teacher and self.data.teacher.sha256
-        units = [first.camera.focal_px, float(np.nansum(first.depth))]
-        return json.dumps([self.recipe.model_dump(), self.start, teacher, self.data.protocol.name, names, units])
-
-    def _resume(self) -> None:
-        path = self.folder / STATE_NAME
-        if not path.exists():
-            if (self.folder / WEIGHTS_NAME).exists():
-                raise SpikeDepthError(f"{self.folder} already holds a model. Choose another output folder.")
-            self.accelerator.wait_for_everyone()
-            self._save_state()
-            return
-        with reading(path, "a training state"):
-            state = torch.load(path, map_location="cpu", weights_only=True)
-        if state["job"] != self._job():
-            raise SpikeDepthError(
-                f"{self.folder} holds a run with other data or settings. Repeat that command to resume it, or "
-                "choose another output folder."
-            )
-        self.objective.load_state_dict(state["objective"])
-        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
-            optimizer.load_state_dict(saved)
-        self.step, self.history = state["step"], History(**state["history"])
-        self.accelerator.wait_for_everyone()
-
     def _save_state(self) -> None:
         if self.accelerator.is_main_process:
-            state = {
-                "job": self._job(),
-                "step": self.step,
-                "history": vars(self.history),
-                "objective": self.objective.state_dict(),
-                "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
-            }
-            torch.save(state, stored := io.BytesIO())  # PyTorch's own writer would hide a full disk's error
-            with atomic_path(self.folder / STATE_NAME) as partial:
-                partial.write_bytes(stored.getbuffer())
+            self._state.save({"step": self.step, "history": vars(self.history)})
 
     def _training_mode(self) -> None:
-        self.objective.train()
+        self.network.train()
         for module in self.network.modules():
-            if self.recipe.freeze_norms and isinstance(module, torch.nn.BatchNorm2d):
+            if self.recipe.freeze_norms and isinstance(module, nn.BatchNorm2d):
                 module.eval()
 
-    def _train_step(self, batch: dict[str, torch.Tensor]) -> float:
+    def _train_step(self, batch: Batch) -> float:
         with torch.random.fork_rng([self.accelerator.device] if self.accelerator.device.type == "cuda" else []):
             torch.manual_seed(hash((self.recipe.seed, self.step, self.accelerator.process_index)))
-            loss = self.wrapped(send_to_device(batch, self.accelerator.device))
+            loss = self._parallel_loss(batch)
         if not loss.isfinite():
-            raise SpikeDepthError(
-                f"The loss is {loss.item()} at step {self.step}. Try --set learning_rate= with a lower value."
-            )
+            raise SpikeDepthError(f"The loss is {loss.item()} at step {self.step}. Try a lower learning_rate.")
         self.accelerator.backward(loss)
         if self.recipe.gradient_clip:
             self.accelerator.clip_grad_norm_(self.network.parameters(), self.recipe.gradient_clip)
@@ -153,29 +152,31 @@ class Trainer:
             optimizer.step()
             optimizer.zero_grad()
         self.step += 1
-        self.objective.after_step(self.step)
+        self.network.after_step(self.step, reduce)
         return loss.item()
 
     @torch.no_grad()
     def _validation_loss(self) -> float:
-        recipe, steps = self.recipe, math.ceil(len(self.data.validation) / self.recipe.batch_size)
-        batches = Batches(recipe, self.data.validation, (), steps)
-        return float(
-            np.mean([self.objective(send_to_device(batches[k], self.accelerator.device)).item() for k in range(steps)])
-        )
+        steps = math.ceil(len(self.data.validation) / self.recipe.batch_size)
+        batches = Batches(self.recipe, [replace(self.data.sources[0], samples=self.data.validation, share=1)], steps)
+        return float(np.mean([self._loss(batches[step]).item() for step in range(steps)]))
 
     def _validate(self) -> dict[str, Scores]:
         """Score the network, and keep it if it is the best so far."""
-        self.objective.eval()
+        self.network.eval()
         result = validate(self.network, self.data.validation, self.data.protocol)
-        value = float(np.mean([scores["abs_rel"] for scores in result.scores.values()]))
-        value = self._validation_loss() if self.recipe.best_by == "loss" else value
+        if self.recipe.best_by == "abs_rel":
+            value = float(np.mean([scores["abs_rel"] for scores in result.scores.values()]))
+        else:
+            value = self._validation_loss() if self.recipe.best_by == "loss" else -self.step
         self._training_mode()
         self.history.scores[self.step] = result.scores
         if value < self.history.best_value:
             self.history.best_step, self.history.best_value = self.step, value
             if self.accelerator.is_main_process:
-                self._save_best(result.scores, result.stretch if self.step else 1.0)
+                # A teacher's labels agree with its student far better than the truth does.
+                measured = self.data.sources[0].labels.scale_weight == 1
+                self._save_best(result.scores, result.stretch if self.step and measured else 1.0)
         return result.scores
 
     def _save_best(self, scores: dict[str, Scores], stretch: float) -> None:
@@ -183,25 +184,32 @@ class Trainer:
         for module in best.modules():
             if isinstance(module, IntervalStretch):
                 module.factor *= stretch
+        frames = {source.name: len(source.samples) for source in self.data.sources}
         record: dict[str, Any] = {
             "recipe": self.recipe.model_dump(exclude={"settings"}),
-            "start": self.start,
-            "teacher": self.data.teacher and self.data.teacher.sha256,
+            "start": self.data.record["start"],
+            "teacher": self.data.record["teacher"],
             "step": self.step,
-            "frames": {name: len(getattr(self.data, name)) for name in ("training", "validation", "extra")},
+            "frames": frames | {"validation": len(self.data.validation)},
             "validation": scores,
         }
         save_network(best, self.folder / WEIGHTS_NAME, record, self.recipe.store_half)
 
     def run(self, on_step: Callable[[float | None], None] = lambda loss: None) -> History:
         """Train to the end. `on_step` gets the loss after each step, and None after each validation."""
-        curves = (
-            SummaryWriter(self.folder / "tensorboard", purge_step=self.step + 1)
-            if self.accelerator.is_main_process
-            else None
-        )
+        with ExitStack() as stack:
+            curves = None
+            if self.accelerator.is_main_process:
+                stack.enter_context(ownership.locked(self.folder))
+                self._save_state()
+                curves = stack.enter_context(SummaryWriter(self.folder / "tensorboard", purge_step=self.step + 1))
+            self._run(curves, on_step)
+        self.accelerator.wait_for_everyone()
+        return self.history
+
+    def _run(self, curves: SummaryWriter | None, on_step: Callable[[float | None], None]) -> None:
         checks = {math.ceil(self.steps * k / self.recipe.validations) for k in range(1, self.recipe.validations + 1)}
-        workers = 8 if self.accelerator.device.type == "cuda" and not self.data.teacher else 0
+        workers = 8 if self.accelerator.device.type == "cuda" and not self.data.record["teacher"] else 0
         loader = torch.utils.data.DataLoader(
             self.batches, None, sampler=range(self.step, self.steps), num_workers=workers, generator=torch.Generator()
         )
@@ -216,22 +224,16 @@ class Trainer:
             self._save_state()
             on_step(None)
 
-        try:
-            if self.start and not self.history.scores:
+        if self.data.record["start"] and not self.history.scores:
+            check()
+        self._training_mode()
+        saved = time.monotonic()
+        for batch in loader:
+            loss = self._train_step(batch)
+            record({"training/loss": loss})
+            on_step(loss)
+            if self.step in checks:
                 check()
-            self._training_mode()
-            saved = time.monotonic()
-            for batch in loader:
-                loss = self._train_step(batch)
-                record({"training/loss": loss})
-                on_step(loss)
-                if self.step in checks:
-                    check()
-                elif time.monotonic() - saved > _SAVE_EVERY_S:
-                    self._save_state()
-                    saved = time.monotonic()
-        finally:
-            if curves:
-                curves.close()
-        self.accelerator.wait_for_everyone()
-        return self.history
+            elif time.monotonic() - saved > _SAVE_EVERY_S:
+                self._save_state()
+                saved = time.monotonic()

@@ -6,24 +6,16 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from spikedepth.errors import SpikeDepthError
-from spikedepth.networks.settings import (
-    BaseSettings,
-    E2DepthSettings,
-    EventBaselineSettings,
-    ForestSettings,
-    ImageBaselineSettings,
-    RamNetSettings,
-    Settings,
-    SpikeTSettings,
-    TinySettings,
-    UNetSettings,
-)
+from spikedepth.networks.architectures import ARCHITECTURES, Settings, parse_settings
+from spikedepth.networks.settings import ModelSettings
 
 
 class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     settings: Settings
+
+    # The optimiser
     seed: int = Field(default=0, ge=0)
     steps: PositiveInt = 1000
     epochs: PositiveInt | None = None
@@ -37,21 +29,29 @@ class Recipe(BaseModel):
     schedule: Literal["linear", "halving"] = "linear"
     """Warm up and fall to zero, or halve after every 100 epochs."""
     gradient_clip: float | None = 1.0
-    loss: Literal["metric", "published"] = "metric"
-    """Spike-T and its baselines: the published loss leaves the global scale free."""
-    validations: PositiveInt = 5
-    validation_share: float = Field(default=0.15, gt=0, lt=1)
-    data_share: float = Field(default=1.0, gt=0, le=1)
-    """Train on this share of the training frames, drawn by the seed."""
-    best_by: Literal["abs_rel", "loss"] = "abs_rel"
-    store_half: bool = False
     freeze_norms: bool = False
     """Keep BatchNorm's stored statistics, which a few frames from one rig would only spoil."""
 
+    # What is kept
+    validations: PositiveInt = 5
+    validation_share: float = Field(default=0.15, gt=0, lt=1)
+    best_by: Literal["abs_rel", "loss", "step"] = "abs_rel"
+    """With "step" the last is kept: validation on the main data cannot judge a model that is meant for other data."""
+    store_half: bool = False
+
+    # The mix of examples. The main data has what the other sources leave.
+    data_share: float = Field(default=1.0, gt=0, le=1)
+    """Train on this share of the training frames, drawn by the seed."""
     extra_share: float = Field(default=0.45, ge=0, le=1)
-    """How much of each batch comes from the extra data, if there is any."""
+    unlabelled_share: float = Field(default=0.3, ge=0, le=1)
+    teacher_share: float = Field(default=0.5, ge=0, le=1)
+    """For a teacher with no unlabelled pictures: how much of the main data is blends that it labels."""
     spike_share: float = Field(default=0.5, ge=0, le=1)
     """The share of batches given as spikes, for models that take both kinds of input."""
+    tone: float = 0.6
+    """The strength of photometric changes and blur. The extra data always gets at least 1."""
+
+    # Networks that resize their input
     vary_shape: bool = False
     """Draw each batch's aspect ratio, rather than keep the data's own."""
     cells: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
@@ -59,25 +59,16 @@ class Recipe(BaseModel):
     image_area: PositiveFloat = 1.0
     """A further factor on that area for photographs, which gain from being predicted larger than they are trained."""
     zoom: float = Field(default=1.3, ge=1)
-    tone: float = 0.6
-    """The strength of photometric changes. The extra data always gets at least 1."""
-    teacher_share: float = Field(default=0.5, ge=0, le=1)
-    """How many of the main data's views are blends labelled by the teacher, if there is one."""
+
+    # Spike-T and its baselines
+    loss: Literal["metric", "published"] = "metric"
+    """The published loss leaves the global scale free."""
     crop: PositiveInt = 224
-    """Spike-T and its baselines: the side of the random crop."""
+    """The side of the random crop."""
     unroll: PositiveInt = 10
     """Recurrent networks: how many consecutive frames make one example."""
 
 
-_SPIKE_T = Recipe(
-    settings=SpikeTSettings(),
-    epochs=201,
-    batch_size=4,
-    optimizer="adam",
-    learning_rate=3e-4,
-    validations=50,
-    spike_share=1,
-)
 AS_PUBLISHED: dict[str, Any] = {
     "loss": "published",
     "schedule": "halving",
@@ -88,90 +79,48 @@ AS_PUBLISHED: dict[str, Any] = {
     "validations": 201,
 }
 """Where the Spike-T authors' training differs from ours."""
+_FULL_FRAME = {"epochs": 201, "batch_size": 4, "optimizer": "adam", "learning_rate": 3e-4, "validations": 50}
 _SHIPPED: dict[str, Any] = {"validation_share": 0.08, "store_half": True}
-_TINY = Recipe(
-    settings=TinySettings(),
-    steps=6000,
-    batch_size=8,
-    learning_rate=2e-3,
-    backbone_rate=0.5,
-    vary_shape=True,
-    cells=(0.5, 1.0),
-    validations=1,
-    zoom=1.5,
-    extra_share=0.4,
-    spike_share=0.6,
-    teacher_share=0.25,
-    **_SHIPPED,
-)
+_ANY_CAMERA = _SHIPPED | {"vary_shape": True, "zoom": 3.4, "best_by": "step", "extra_share": 0.36}
+_TINY = _ANY_CAMERA | {"batch_size": 8, "backbone_rate": 0.5, "spike_share": 0.6, "validations": 1}
 
-RECIPES: dict[str, Recipe] = {
-    "base": Recipe(
-        settings=BaseSettings(),
-        steps=6400,
-        backbone_rate=0.7,
-        vary_shape=True,
-        cells=(0.5, 1.0),
-        image_area=560 / 760,
-        zoom=1.8,
-        extra_share=0.4,
-        **_SHIPPED,
+RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
+    "base": ("base", _ANY_CAMERA | {"steps": 6400, "backbone_rate": 0.7, "cells": (0.6, 1.0), "image_area": 0.65}),
+    "tiny": ("tiny", _TINY | {"steps": 6000, "learning_rate": 2e-3, "cells": (0.5, 1.0), "teacher_share": 0.25}),
+    "tiny-refine": ("tiny", _TINY | {"seed": 1, "steps": 3500, "teacher_share": 0.35}),
+    "nrf": (
+        "nrf",
+        _SHIPPED
+        | {"steps": 3000, "batch_size": 8, "learning_rate": 3e-3, "weight_decay": 0.1, "validations": 3, "zoom": 1.4},
     ),
-    "tiny": _TINY,
-    "tiny-refine": _TINY.model_copy(
-        update={
-            "seed": 1,
-            "steps": 3500,
-            "learning_rate": 1e-3,
-            "cells": (1.0, 1.0),
-            "extra_share": 0.45,
-            "spike_share": 0.5,
-            "teacher_share": 0.35,
-        }
-    ),
-    "nrf": Recipe(
-        settings=ForestSettings(),
-        steps=3000,
-        batch_size=8,
-        learning_rate=3e-3,
-        weight_decay=0.1,
-        validations=3,
-        zoom=1.4,
-        **_SHIPPED,
-    ),
-    "spike-t": _SPIKE_T,
-    "spike-t-published": _SPIKE_T.model_copy(update=AS_PUBLISHED),
-    **{
-        str(settings.architecture): _SPIKE_T.model_copy(update={"settings": settings})
-        for settings in (
-            UNetSettings(),
-            E2DepthSettings(),
-            RamNetSettings(),
-            ImageBaselineSettings(),
-            EventBaselineSettings(),
-        )
-    },
+    "spike-t-published": ("spike-t", _FULL_FRAME | AS_PUBLISHED),
+}
+"""Each recipe's architecture, and where it departs from the defaults. Every other architecture is a recipe too."""
+
+_FINE_TUNING = {
+    "steps": 240,
+    "batch_size": 4,
+    "learning_rate": 3e-4,
+    "validations": 6,
+    "freeze_norms": True,
+    "cells": (0.85, 0.85),
+    "image_area": 0.85,
+    "zoom": 1.25,
 }
 
 
-FINE_TUNING = Recipe(
-    settings=BaseSettings(),
-    steps=240,
-    batch_size=4,
-    learning_rate=3e-4,
-    validations=6,
-    freeze_norms=True,
-    cells=(0.85, 0.85),
-    image_area=0.85,
-    zoom=1.25,
-)
-"""A short, gentle run for a few dozen labelled frames. The settings become those of the starting model."""
+def fine_tuning_recipe(settings: ModelSettings) -> Recipe:
+    """A short, gentle run for a few dozen labelled frames."""
+    return Recipe.model_validate({"settings": settings} | _FINE_TUNING)
 
 
 def recipe_named(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise SpikeDepthError(f"There is no recipe called {name!r}. Choose from {', '.join(RECIPES)}.")
-    return RECIPES[name]
+    if name not in RECIPES and name not in ARCHITECTURES:
+        raise SpikeDepthError(f"There is no recipe called {name!r}. Choose from {', '.join(ARCHITECTURES | RECIPES)}.")
+    architecture, fields = RECIPES.get(name, (name, None))
+    settings = parse_settings({"architecture": architecture})
+    usual = {} if settings.any_size else _FULL_FRAME
+    return Recipe.model_validate({"settings": settings} | (fields or usual))
 
 
 def adjusted(recipe: Recipe, changes: list[str]) -> Recipe:
@@ -186,7 +135,7 @@ def adjusted(recipe: Recipe, changes: list[str]) -> Recipe:
                 fields["epochs"] = None
         return Recipe.model_validate(fields)
     except yaml.YAMLError as error:
-        raise SpikeDepthError(f"Could not read the value in --set {change}.") from error
+        raise SpikeDepthError(f"Could not read the value in {change}.") from error
     except ValidationError as error:
         faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
         raise SpikeDepthError(f"The recipe is not valid. {faults}.") from error

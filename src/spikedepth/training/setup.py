@@ -1,22 +1,61 @@
 """From paths and names to a trainer that is ready to run."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from torch import nn
 
+from spikedepth import ownership
 from spikedepth.datasets.opening import open_dataset
-from spikedepth.datasets.samples import Reading, hold_out
-from spikedepth.errors import SpikeDepthError
+from spikedepth.datasets.samples import Reading, Sample, hold_out
+from spikedepth.errors import SpikeDepthError, option
 from spikedepth.evaluation.protocols import protocol_named
 from spikedepth.formats.calibration import Lens
+from spikedepth.formats.depth_files import DEPTH_SUFFIXES
+from spikedepth.formats.folders import files_under
+from spikedepth.formats.images import IMAGE_SUFFIXES
 from spikedepth.inference.loading import load_model
-from spikedepth.networks.card import DEFAULT_MODEL, find_checkpoint
-from spikedepth.networks.checkpoints import load_network, network_to_train
-from spikedepth.networks.pretrained import sha256
+from spikedepth.networks.card import DEFAULT_MODEL, STATE_NAME, find_checkpoint
+from spikedepth.networks.checkpoints import build_network, load_network, network_to_train
+from spikedepth.networks.network import DepthNetwork
+from spikedepth.networks.pretrained import WEIGHTS_NAME, sha256
+from spikedepth.simulation.shots import STILLS_NOTE
+from spikedepth.spikes.recording import RECORDING_SUFFIXES
 from spikedepth.training.loop import Trainer, TrainingData
-from spikedepth.training.recipes import FINE_TUNING, Recipe, adjusted, recipe_named
+from spikedepth.training.recipes import Recipe, adjusted, fine_tuning_recipe, recipe_named
+from spikedepth.training.sources import EXACT, MEASURED, Labels, Source
+from spikedepth.training.teaching import Teacher, Track
+
+_TEACHER = option("teacher", "--teacher")
+_UNLABELLED = option("unlabelled", "--unlabelled")
+_DATA_SUFFIXES = {*IMAGE_SUFFIXES, *DEPTH_SUFFIXES, *RECORDING_SUFFIXES, ".json", ".yaml", ".yml", ".txt", ".mat"}
+_GENERATED_ZOOM = 1.3  # generated scenes bring their own lenses
+_UNLABELLED_ZOOM = 2.3
+
+
+def _labels_in(folder: Path) -> Labels:
+    return EXACT if (folder / STILLS_NOTE).is_file() else MEASURED
+
+
+def _extended(network: DepthNetwork, recipe: Recipe, backbone: Path | None) -> DepthNetwork:
+    """A trained network with the untrained parts that the recipe's settings add to it."""
+    old, new = network.settings, recipe.settings
+    if new == old:
+        return network
+    absent = {name for name, value in old.format_1_values.items() if getattr(old, name) == value}
+    if changed := set(ownership.differences(old.model_dump(), new.model_dump())) - absent:
+        raise SpikeDepthError(
+            f"A trained model's network settings cannot be changed ({', '.join(sorted(changed))}). "
+            f"Train from scratch with {option('recipe', '--recipe')} alone."
+        )
+    extended = build_network(new, backbone, recipe.seed)
+    extended.load_state_dict(network.state_dict(), strict=False)
+    return extended
 
 
 @dataclass(frozen=True)
@@ -34,30 +73,119 @@ class TrainingJob:
     depth_scale: float | None = None
     backbone: Path | None = None
     teacher: str | None = None
+    unlabelled: Path | None = None
+    """Pictures for the teacher to label. If this is `data` too, there are no other labels."""
+    device: str = "auto"
 
-    def _data(self, recipe: Recipe) -> TrainingData:
+    def _teacher(self, start: Path | None) -> Teacher | None:
+        if not self.teacher:
+            if self.unlabelled:
+                raise SpikeDepthError(f"{_UNLABELLED} needs a {_TEACHER} to label its pictures.")
+            return None
+        load = partial(load_model, device=self.device, backbone=self.backbone)
+        return Teacher(load(self.teacher), load(start) if start and self.unlabelled else None)
+
+    def _sources(
+        self, recipe: Recipe, main: Source, teacher: Teacher | None, window: int, track: Track
+    ) -> list[Source]:
+        others = []
+        if self.extra:
+            samples = open_dataset(self.extra, Reading(window=window), "train")
+            labels = _labels_in(self.extra)
+            zoom = _GENERATED_ZOOM if labels is EXACT else math.inf
+            others.append(Source("extra", samples, recipe.extra_share, labels, zoom, least_tone=1, wide_views=True))
+        if teacher and self.unlabelled and self.unlabelled != self.data:
+            samples = teacher.label(self.unlabelled, Lens(), track)
+            others.append(Source("unlabelled", samples, recipe.unlabelled_share, teacher.labels, _UNLABELLED_ZOOM))
+        left = 1 - sum(source.share for source in others)
+        if left < 0:
+            raise SpikeDepthError("extra_share and unlabelled_share add up to more than 1.")
+        if teacher and not self.unlabelled:
+            if not all(sample.has_image for sample in main.samples):
+                raise SpikeDepthError("A teacher labels photographs, and the data has spikes only.")
+            blend = partial(teacher.blend, main.samples)
+            share = left * recipe.teacher_share
+            others.append(Source("blends", main.samples, share, teacher.labels, transform=blend))
+            left -= share
+        return [replace(main, share=left), *others]
+
+    def _files(self) -> dict[str, Any]:
+        """What changes when any picture, label or camera file does."""
+        runs = {state.parent for state in self.data.rglob(STATE_NAME)} | {self.folder}
+        return {
+            f"{role}: {path.relative_to(root)}": ownership.fingerprint(path)
+            for role, root in (("data", self.data), ("extra", self.extra), ("unlabelled", self.unlabelled))
+            if root
+            for path in ([root] if root.is_file() else files_under(root, _DATA_SUFFIXES))
+            if runs.isdisjoint(path.parents)
+        }
+
+    def _data(self, recipe: Recipe, start: Path | None, track: Track) -> TrainingData:
         protocol = protocol_named(self.protocol)
         how = protocol.reading(self.lens, self.depth_scale, recipe.settings.usual_window)
-        training, validation = (open_dataset(self.data, how, "train"), open_dataset(self.data, how, "validation"))
-        if not validation:
+        teacher = self._teacher(start)
+        if teacher and not recipe.settings.any_size:
+            raise SpikeDepthError(f"{recipe.settings.architecture} learns from measured labels only, not a teacher's.")
+        training: Sequence[Sample]
+        validation: Sequence[Sample] = []
+        if teacher and self.unlabelled == self.data:
+            training = teacher.label(self.data, self.lens, track)
+            labels = teacher.labels
+        else:
+            training = open_dataset(self.data, how, "train")
+            validation = open_dataset(self.data, how, "validation")
+            labels = _labels_in(self.data)
+        has_split = bool(validation)
+        if not has_split:
             training, validation = hold_out(training, recipe.validation_share)
         order = np.random.default_rng(recipe.seed).permutation(len(training))
         training = [training[index] for index in sorted(order[: math.ceil(recipe.data_share * len(training))])]
-        extra = open_dataset(self.extra, Reading(window=how.window), "train") if self.extra else []
-        teacher = load_model(self.teacher, backbone=self.backbone) if self.teacher else None
-        return TrainingData(training, validation, protocol, extra, teacher)
+        sources = self._sources(recipe, Source("training", training, 1, labels), teacher, how.window, track)
+        first = training[0].load()
+        record = {
+            "start": start and sha256(start),
+            "teacher": teacher and teacher.model.sha256,
+            "protocol": protocol.name,
+            "camera": repr(first.camera),
+            "depth scale": self.depth_scale,
+            "files": self._files(),
+        }
+        return TrainingData(sources, validation, protocol, record, has_split)
 
-    def trainer(self) -> Trainer:
+    def _refuse_ignored(self, trainer: Trainer) -> None:
+        settings = trainer.recipe.settings
+        modules = dict(trainer.network.named_modules())
+        names = {source.name for source in trainer.data.sources}
+        needs = {
+            "vary_shape cells image_area zoom": (settings.any_size, "a network that resizes its input"),
+            "loss crop": (not settings.any_size, "Spike-T or one of its baselines"),
+            "unroll": (settings.recurrent, "a recurrent network"),
+            "backbone_rate": ("backbone" in modules, "a pretrained backbone"),
+            "freeze_norms": (any(isinstance(m, nn.BatchNorm2d) for m in modules.values()), "a network with BatchNorm"),
+            "spike_share": (trainer.batches.mixes_inputs, "photographs, and a model that takes spikes too"),
+            "validation_share": (not trainer.data.has_split, "data with no validation split"),
+            "extra_share": ("extra" in names, option("extra", "--extra")),
+            "unlabelled_share": ("unlabelled" in names, f"{_UNLABELLED} beside labelled data"),
+            "teacher_share": ("blends" in names, f"{_TEACHER} without {_UNLABELLED}"),
+        }
+        given = {change.partition("=")[0] for change in self.changes}
+        for fields, (met, need) in needs.items():
+            if not met and (ignored := given.intersection(fields.split())):
+                raise SpikeDepthError(f"{', '.join(sorted(ignored))} would be ignored: it needs {need}.")
+
+    def trainer(self, track: Track = iter) -> Trainer:
+        """`track` wraps any pictures that a teacher labels, for a progress bar."""
+        start = None
         if self.recipe and not self.start:
             recipe = adjusted(recipe_named(self.recipe), self.changes)
-            data = self._data(recipe)
-            return Trainer(network_to_train(recipe.settings, recipe.seed, self.backbone), recipe, data, self.folder)
-        path = find_checkpoint(self.start or DEFAULT_MODEL)
-        network = load_network(path, self.backbone)
-        recipe = recipe_named(self.recipe) if self.recipe else FINE_TUNING
-        recipe = adjusted(recipe.model_copy(update={"settings": network.settings}), self.changes)
-        if recipe.settings != network.settings:
-            raise SpikeDepthError(
-                "A trained model's network settings cannot be changed. Train from scratch with --recipe alone."
-            )
-        return Trainer(network, recipe, self._data(recipe), self.folder, start=sha256(path))
+            network = network_to_train(recipe.settings, recipe.seed, self.backbone)
+        else:
+            start = find_checkpoint(self.start or DEFAULT_MODEL)
+            ownership.Inputs([start]).protect([self.folder / WEIGHTS_NAME])
+            network = load_network(start, self.backbone)
+            recipe = recipe_named(self.recipe) if self.recipe else fine_tuning_recipe(network.settings)
+            recipe = adjusted(recipe.model_copy(update={"settings": network.settings}), self.changes)
+            network = _extended(network, recipe, self.backbone)
+        trainer = Trainer(network, recipe, self._data(recipe, start, track), self.folder, self.device)
+        self._refuse_ignored(trainer)
+        return trainer

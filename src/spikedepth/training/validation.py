@@ -14,8 +14,8 @@ from spikedepth.evaluation.predictors import InputKind, model_predictor
 from spikedepth.evaluation.protocols import Protocol
 from spikedepth.evaluation.scoring import average, compare
 from spikedepth.inference.model import Model
-from spikedepth.inference.torch_engine import eager_engine
-from spikedepth.networks.layers import DepthNetwork
+from spikedepth.inference.torch_engine import TorchEngine
+from spikedepth.networks.network import DepthNetwork
 from spikedepth.networks.settings import INTERVAL
 
 _PIXELS_PER_FRAME = 20_000
@@ -31,12 +31,14 @@ class Validation:
 
 def validate(network: DepthNetwork, samples: Sequence[Sample], protocol: Protocol) -> Validation:
     """Score on every kind of input that both the model and the samples allow, sharing the work between processes."""
-    settings, state = network.settings, PartialState()
-    model = Model("in training", "", settings, eager_engine(network))
+    settings = network.settings
+    state = PartialState()
+    model = Model("in training", "", settings, TorchEngine(network))
     kinds: list[InputKind] = ["image"] if settings.takes_images and all(s.has_image for s in samples) else []
     kinds += ["spikes"] if settings.takes_spikes else []
     kinds = ["events"] if settings.takes_events else kinds
-    results, predictors = [], {kind: model_predictor(model, kind, protocol, Conditions()) for kind in kinds}
+    results = []
+    predictors = {kind: model_predictor(model, kind, protocol, Conditions()) for kind in kinds}
     for sample in samples[state.process_index :: state.num_processes]:
         example = sample.load()
         for kind, predictor in predictors.items():
@@ -45,11 +47,12 @@ def validate(network: DepthNetwork, samples: Sequence[Sample], protocol: Protoco
             pixels = pixels[:: 1 + len(pixels) // _PIXELS_PER_FRAME]
             if not len(pixels):
                 continue
-            truth, (depth, *ends) = counted.flat[pixels], planes.reshape(len(planes), -1)[:, pixels]
+            truth = counted.flat[pixels]
+            depth, *ends = planes.reshape(len(planes), -1)[:, pixels]
             needed = np.ones(1)
             if ends:
-                reach = np.abs(np.log(np.where(truth < depth, *ends) / depth))
-                needed = np.abs(np.log(truth / depth)) / (reach + 1e-6)
+                half_width = np.abs(np.log(np.where(truth < depth, *ends) / depth))
+                needed = np.abs(np.log(truth / depth)) / (half_width + 1e-6)
             scores = usual_metrics(truth, depth.clip(protocol.near_m, protocol.far_m))
             results.append((sample.name, kind, scores, needed))
     results = sorted(gather_object(results), key=lambda result: result[:2])
