@@ -6,9 +6,10 @@ import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 import spikedepth as sd
+from spikedepth.errors import for_command_line
 from spikedepth.formats.calibration import Lens
 from spikedepth.formats.clouds import write_cloud
 from spikedepth.formats.preview import ColourScale
@@ -66,9 +67,38 @@ def test_png_depth_round_trips_with_its_holes(tmp_path_factory, depth):
 
 def test_integer_depth_needs_a_scale(tmp_path):
     Image.fromarray(np.array([[0, 512]], np.uint16)).save(tmp_path / "x.png")
-    with pytest.raises(sd.SpikeDepthError, match="--depth-scale"):
+    with pytest.raises(sd.SpikeDepthError, match="units_per_metre") as caught:
         sd.read_depth(tmp_path / "x.png")
+    assert "--depth-scale" in for_command_line(caught.value)
     assert np.array_equal(sd.read_depth(tmp_path / "x.png", 256), [[np.nan, 2]], equal_nan=True)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff", "pgm", "npy"])
+def test_65535_in_a_label_is_a_hole(tmp_path, suffix):
+    path = tmp_path / f"x.{suffix}"
+    units = np.array([[65535, 1500, 65534]], np.uint16)
+    np.save(path, units) if suffix == "npy" else Image.fromarray(units).save(path)
+    assert sd.read_depth(path, 1000)[0] == pytest.approx([np.nan, 1.5, 65.534], nan_ok=True)
+
+
+def test_65535_in_a_png_of_format_1_is_a_depth(tmp_path):
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Description", "spikedepth units_per_metre=32.7675")
+    Image.fromarray(np.array([[65535]], np.uint16)).save(tmp_path / "x.png", pnginfo=text)
+    assert sd.read_depth(tmp_path / "x.png")[0, 0] == pytest.approx(2000)
+
+
+def test_pgm_and_pfm_labels(tmp_path):
+    (tmp_path / "x.pgm").write_bytes(b"P5 2 1 10000\n" + np.array([1500, 0], ">u2").tobytes())
+    assert np.array_equal(sd.read_depth(tmp_path / "x.pgm", 1000), [[1.5, np.nan]], equal_nan=True)
+    (tmp_path / "x.pfm").write_bytes(b"Pf\n1 3\n-1.0\n" + np.array([1.5, np.inf, 4], "<f4").tobytes())
+    assert np.array_equal(sd.read_depth(tmp_path / "x.pfm"), [[4], [np.nan], [1.5]], equal_nan=True)  # bottom row first
+
+
+def test_a_png_takes_the_scale_that_it_is_given(tmp_path):
+    sd.write_depth(tmp_path / "x.png", np.array([[2, 900, np.nan]]), units_per_metre=256)
+    assert np.asarray(Image.open(tmp_path / "x.png")).tolist() == [[512, 0, 0]]
+    assert sd.read_depth(tmp_path / "x.png")[0, 0] == 2
 
 
 def test_order_of_trust_for_the_focal_length(tmp_path):

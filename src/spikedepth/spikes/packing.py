@@ -39,6 +39,15 @@ class PackedFrames:
         """(T, H, W) uint8 of 0 and 1."""
         return np.unpackbits(self.bits, axis=2, count=self.width, bitorder="little")
 
+    def counts(self) -> np.ndarray:
+        """(H, W) int32: each pixel's spikes."""
+        counts = np.zeros((*self.bits.shape[1:], 8), np.int32)
+        for start in range(0, len(self), 255):
+            bits = np.ascontiguousarray(self.bits[start : start + 255])
+            for bit in range(8):
+                counts[..., bit] += ((bits & (1 << bit)) != 0).view(np.uint8).sum(0, dtype=np.uint8)
+        return counts.reshape(len(counts), -1)[:, : self.width]
+
     def is_blank(self) -> bool:
         """Whether no pixel ever fires, or every pixel always does."""
         # One frame settles it for nearly every real window.
