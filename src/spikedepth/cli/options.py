@@ -33,7 +33,28 @@ FocalMm = Annotated[
 ]
 PixelPitch = Annotated[float | None, Option(metavar="UM", help="Pixel size in micrometres.", rich_help_panel=_CAMERA)]
 Calibration = Annotated[
-    Path | None, Option(metavar="FILE", help="An OpenCV or ROS calibration.", rich_help_panel=_CAMERA)
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="From OpenCV, ROS, Kalibr, KITTI, RealSense, Open3D, MATLAB or COLMAP.",
+        rich_help_panel=_CAMERA,
+    ),
+]
+Rectified = Annotated[
+    bool | None,
+    Option(
+        "--rectified/--raw",
+        help="Whether the input is already undistorted: a calibration's P, or its K and D.",
+        rich_help_panel=_CAMERA,
+    ),
+]
+Rotate = Annotated[
+    int | None,
+    Option(metavar="90|180|270", help="The clockwise turn that makes the input upright.", rich_help_panel=_CAMERA),
+]
+Mask = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A picture that is black where the input is to be ignored.", rich_help_panel=_CAMERA),
 ]
 Rate = Annotated[
     float | None, Option(metavar="HZ", help="Spike frames a second.", show_default="20000", rich_help_panel=_CAMERA)
@@ -56,6 +77,7 @@ TimeAxis = Annotated[
 Protocol = Annotated[
     str | None, Option(help="nyu, kitti, make3d, make3d-c2 or dense: crop, depth range, scale and lens.")
 ]
+Layout = Annotated[str | None, Option(help="pairs, tum, dense, spike-stereo, nyu or make3d.", show_default="detected")]
 DepthScale = Annotated[
     float | None, Option(metavar="UNITS_PER_METRE", help="For depth files that record no scale. Floats default to 1.")
 ]
@@ -81,8 +103,9 @@ def lens(context: typer.Context) -> "Lens":
     from spikedepth.formats.calibration import Lens
 
     given = context.params
-    calibration = Path(given["calibration"]) if given["calibration"] else None
-    return Lens(given["focal"], given["fov"], given["focal_mm"], given["pixel_pitch"], calibration)
+    files = {name: Path(given[name]) for name in ("calibration", "mask") if given.get(name)}
+    mounting = {name: given[name] for name in ("rotate", "rectified") if given.get(name) is not None}
+    return Lens(given["focal"], given["fov"], given["focal_mm"], given["pixel_pitch"], **files, **mounting)
 
 
 def recording_options(context: typer.Context) -> dict[str, Any]:
