@@ -21,7 +21,7 @@ from spikedepth.formats.calibration import Lens
 from spikedepth.formats.images import grey, write_image
 from spikedepth.formats.preview import ColourScale, Panel, depth_panel, side_by_side
 from spikedepth.simulation.motion import simulate_window, warped
-from spikedepth.simulation.rendering import Shot, render
+from spikedepth.simulation.rendering import Shot, render, trace
 from spikedepth.spikes.dat import SENSOR_SIZE
 from spikedepth.spikes.packing import DEFAULT_RATE_HZ, WINDOW, PackedFrames
 from spikedepth.spikes.picture import window_picture
@@ -73,8 +73,8 @@ def _scene(index: int, speed_kmh: float, shake_deg: float, models: list[sd.Model
 def _constant(scenes: int) -> float:
     """Abs Rel of the median depth map of other scenes."""
     size = (SENSOR_SIZE[0] // 5, SENSOR_SIZE[1] // 5)
-    median = np.median([render(road(index, size), shadows=False).depth for index in range(40)], 0).clip(max=CAP_M)
-    truths = (render(road(_FIRST_SCENE + index, size), shadows=False).depth for index in range(scenes))
+    median = np.median([trace(road(index, size))[0] for index in range(40)], 0).clip(max=CAP_M)
+    truths = (trace(road(_FIRST_SCENE + index, size))[0] for index in range(scenes))
     return average(usual_metrics(truth[truth < CAP_M], median[truth < CAP_M]) for truth in truths)["abs_rel"]
 
 

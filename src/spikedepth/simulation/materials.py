@@ -49,6 +49,9 @@ _PRINT = Look((0.4, 0.4, 0.4), 0.5, 0.5, 0.3, 0.1, PATCHES, (0.03, 0.2), (0.03, 
 _WOOD = Look((0.24, 0.14, 0.07), 0.5, 0.1, 0.5, 0.1, STRIPES, (0.08, 0.25), (9, 99), (0.05, 0.15))
 _GRASS = Look((0.11, 0.16, 0.04), 0.3, 0.22, 0.9)
 _SOIL = Look((0.22, 0.18, 0.12), 0.4, 0.08, 0.8)
+_TIMBER = Look((0.3, 0.17, 0.08), 0.65, 0.1, 0.35, 0.12, STRIPES, (0.01, 0.06), (0.5, 9), (0.05, 0.3), (0.2, 0.1, 0.05))
+_PAINTED = Look((0.55, 0.54, 0.5), 0.35, 0.06, 0.08, 0.1)
+_PLASTIC = Look((0.25, 0.22, 0.2), 0.6, 0.9, 0.08, 0.25)
 _ASPHALT = Look((0.17, 0.17, 0.17), 0.4, 0.03, 0.22, 0.04)
 
 LOOKS: dict[str, list[Look]] = {
@@ -81,13 +84,32 @@ LOOKS: dict[str, list[Look]] = {
     "cloth": [Look((0.1, 0.1, 0.11), 1.0, 0.45, 0.7)],
     "print": [_PRINT],
     "floor": [_WOOD, _PAVING, Look((0.2, 0.18, 0.16), 0.6, 0.2, 0.5)],
+    "inner wall": [_PAINTED] * 5 + [_PLASTER, _PLASTER, _PLASTIC, _BRICK, _WOOD],
+    "furniture": [_TIMBER, _TIMBER, _TIMBER, _PAINTED, _PAINTED, Look((0.08, 0.08, 0.08), 0.8, 0.3, 0.1, 0.15)],
+    "plastic": [_PLASTIC, _PLASTIC, _PAINTED],
+    "fabric": [
+        Look((0.16, 0.15, 0.14), 0.8, 0.5, 0.4),
+        Look((0.2, 0.2, 0.2), 0.7, 0.6, 0.3, 0, PATCHES, (0.01, 0.05), (0.01, 0.05), (0.3, 0.55)),
+        Look((0.3, 0.3, 0.3), 0.6, 0.5, 0.3, 0, STRIPES, (0.02, 0.1), (0.02, 0.5), (0.2, 0.5)),
+    ],
+    "label": [
+        Look((0.25, 0.2, 0.2), 0.4, 0.9, 0.4, 0.1, PATCHES, (0.004, 0.03), (0.005, 0.03), (0.25, 0.5), second)
+        for second in [(0.6, 0.6, 0.55), (0.2, 0.2, 0.2)]
+    ],
+    "text": [Look((0.7, 0.7, 0.68), 0.15, 0.03, 0.1, 0, PATCHES, (0.004, 0.008), (0.003, 0.005), (0.25, 0.35))],
+    "keys": [Look((0.05, 0.05, 0.05), 0.9, 0.03, 0.1, 0, TILES, (0.019, 0.019), (0.019, 0.019), (0.15, 0.25), _GLASS)],
+    "cardboard": [Look((0.36, 0.23, 0.11), 0.25, 0.06, 0.15)],
+    "basket": [Look((0.3, 0.3, 0.3), 0.7, 0.6, 0.1, 0, MESH, (0.025, 0.06), (0.025, 0.08), (0.2, 0.4))],
+    "leaf": [Look((0.08, 0.17, 0.04), 0.45, 0.25, 0.5, 0.15)],
+    "daylight": [Look((0.9, 0.9, 0.9), 0.1, 0.04, 1.5)],
     "anything": [_PRINT, _WOOD, _PLASTER, Look((0.2, 0.2, 0.2), 0.9, 0.5, 0.4, 0.35)],
 }
 
 
 def pick(builder: Builder, kind: str) -> Material:
     """A random material of one of the kinds in LOOKS."""
-    rng, between = builder.rng, builder.between
+    rng = builder.rng
+    between = builder.between
     look = LOOKS[kind][rng.integers(len(LOOKS[kind]))]
     brightness = rng.normal(0, look.spread)
 

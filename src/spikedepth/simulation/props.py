@@ -1,11 +1,10 @@
-"""Things that stand in a world, at their real sizes. Each stands on the origin and faces +z."""
+"""Things that stand outdoors, at their real sizes. Each stands on the origin and faces +z."""
 
 import math
 
 from spikedepth.simulation.materials import pick
-from spikedepth.simulation.solids import BALL, BOX, TUBE, Builder, Material, Vector
+from spikedepth.simulation.solids import BALL, BOX, SIDES, TUBE, Builder, Material, Vector
 
-SIDES = (-1, 1)
 ON_ITS_SIDE = (0, 0, math.pi / 2)
 
 
@@ -148,6 +147,25 @@ def sign(b: Builder) -> None:
             b.add(TUBE, (0, height, -0.06), (disc, thickness, disc), pick(b, look), turn=(0, math.pi / 2, 0))
 
 
+def gantry(b: Builder) -> None:
+    """A mast with signs and signals over the road, to its left."""
+    metal = pick(b, "metal")
+    arm = b.between(4, 11)
+    b.rod((0, 0, 0), (0, 7, 0), 0.3, metal, 0.3)
+    b.rod((0, 6.4, 0), (-arm, 6.6, 0), 0.18, metal, 0.4)
+    if b.chance(0.5):
+        b.add(BOX, (-arm * 0.6, 6.6, -0.15), (b.between(2, 4.5), b.between(1.2, 2.5), 0.06), pick(b, "print"))
+    else:
+        for share in (0.55, 0.95):
+            b.add(BOX, (-arm * share, 6.2, -0.15), (0.35, 1.05, 0.3), pick(b, "rubber"))
+
+
+def cone(b: Builder) -> None:
+    b.add(TUBE, (0, 0.35, 0), (0.28, 0.7, 0.28), pick(b, "lamp"), (0.85, 0.85))
+    b.add(TUBE, (0, 0.42, 0), (0.165, 0.14, 0.165), pick(b, "marking"), (0.28, 0.28))
+    b.add(BOX, (0, 0.02, 0), (0.38, 0.04, 0.38), pick(b, "rubber"))
+
+
 def bollard(b: Builder) -> None:
     b.rod((0, 0, 0), (0, 1, 0), 0.11, pick(b, "marking" if b.chance(0.5) else "metal"))
     b.rod((0, 0.7, 0), (0, 0.85, 0), 0.12, pick(b, "rubber"))
@@ -169,35 +187,6 @@ def board(b: Builder) -> None:
     metal = pick(b, "metal")
     for side in SIDES:
         b.rod((side * width * 0.4, 0, 0.05), (side * width * 0.4, lift + height / 2, 0.05), 0.07, metal)
-
-
-def _legs_and_top(b: Builder, width: float, height: float, depth: float, material: Material) -> None:
-    b.add(BOX, (0, height - 0.025, 0), (width, 0.05, depth), material)
-    for x in SIDES:
-        for z in SIDES:
-            b.add(BOX, (x * width * 0.45, height / 2 - 0.01, z * depth * 0.42), (0.05, height, 0.05), material)
-
-
-TABLE_HEIGHT_M = 0.75
-
-
-def table(b: Builder) -> None:
-    _legs_and_top(b, b.between(1.2, 2), TABLE_HEIGHT_M, b.between(0.9, 1.2), pick(b, "floor"))
-
-
-def seat(b: Builder) -> None:
-    width, material = 0.45 if b.chance(0.5) else 1.7, pick(b, "anything")
-    _legs_and_top(b, width, 0.45, 0.45, material)
-    b.add(BOX, (0, 0.68, -0.22), (width, 0.42, 0.04), material, turn=(0, -0.12, 0))
-
-
-def shelves(b: Builder) -> None:
-    width, height, wood = b.between(0.8, 2), b.between(0.9, 2.1), pick(b, "anything")
-    b.add(BOX, (0, height / 2, -0.15), (width, height, 0.1), wood)
-    for level in range(int(height / 0.36) + 1):
-        b.add(BOX, (0, level * 0.36, 0), (width, 0.03, 0.4), wood)
-        books = (width * b.between(0.3, 0.9), 0.24, 0.22)
-        b.add(BOX, (b.between(-0.1, 0.1), level * 0.36 + 0.13, 0), books, pick(b, "print"))
 
 
 def building(b: Builder, width: float, length: float, storeys: int) -> None:

@@ -53,7 +53,8 @@ def _cast_from(
     return depth, np.append(order, -1)[hit]
 
 
-def _shadows(world: World, solids: np.ndarray, eye: np.ndarray, forward: np.ndarray, side: int) -> Shadows:
+def _shadows(world: World, solids: np.ndarray, eye: np.ndarray, forward: np.ndarray) -> Shadows:
+    side = SHADOW_MAP_SIDE
     reach = world.viewpoint.shadow_reach_m
     along = -np.array(world.light.towards_sun)
     right = np.cross([0, 1, 0], along)
@@ -65,7 +66,7 @@ def _shadows(world: World, solids: np.ndarray, eye: np.ndarray, forward: np.ndar
     origin = centre - along * 3 * reach
     # Ground casts no shadow, and a room's shell would block all the light.
     casters = solids[(solids["centre"][:, 1] > 0.01) & (solids["half"].max(axis=1) < 2 * reach)]
-    if reach < 10:
+    if world.indoors:
         casters = casters[casters["half"].max(axis=1) < 3]
     depth, _ = _cast_from(casters, origin, axes, (side, side), pixels_per_m, False)
     return Shadows(depth, origin, axes, pixels_per_m)
@@ -78,16 +79,22 @@ def _develop(radiance: np.ndarray, exposure: float) -> np.ndarray:
     return (255 * toned ** np.float32(0.55) + 0.5).astype(np.uint8)
 
 
-def render(shot: Shot, time_s: float = 0.0, shadows: bool = True) -> Rendering:
+def trace(shot: Shot) -> tuple[np.ndarray, np.ndarray]:
+    """(H, W) depth at the start, and the index of the solid that each pixel sees, or -1."""
+    return _cast_from(shot.world.solids, *shot.pose(0), shot.size, shot.focal_px, True)
+
+
+def render(shot: Shot, time_s: float = 0.0) -> Rendering:
     """Draw what the camera sees `time_s` seconds after the start."""
-    (height, width), (eye, axes) = shot.size, shot.pose(time_s)
+    height, width = shot.size
+    eye, axes = shot.pose(time_s)
     solids = shot.world.solids.copy()
     solids["centre"] += solids["velocity"] * time_s
     depth, hit = _cast_from(solids, eye, axes, shot.size, shot.focal_px, True)
 
     x, y = np.meshgrid(np.arange(width) + 0.5 - width / 2, height / 2 - 0.5 - np.arange(height))
     rays = np.stack([x / shot.focal_px, y / shot.focal_px, np.ones_like(x)], axis=-1) @ axes.T
-    sun_view = _shadows(shot.world, solids, eye, axes[:, 2], SHADOW_MAP_SIDE if shadows else 1)
+    sun_view = _shadows(shot.world, solids, eye, axes[:, 2])
     radiance = shade(solids, depth, hit, rays, eye, float(shot.focal_px), shot.world.light, sun_view)
 
     step_s = 1e-4

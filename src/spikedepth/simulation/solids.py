@@ -4,12 +4,17 @@ World axes are x right, y up, z forward, in metres.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 Vector = tuple[float, float, float]
+Choice = TypeVar("Choice")
+SIDES = (-1, 1)
 
 BOX, BALL, TUBE = range(3)
 # Patterns from LEAVES on have holes that rays pass through.
@@ -40,6 +45,7 @@ MATERIAL = np.dtype(
 SOLID = np.dtype(
     [
         ("shape", "i8"),
+        ("prop", "i8"),  # the same for all the parts of one thing
         ("centre", "f8", 3),
         ("half", "f8", 3),
         ("taper", "f8", 2),  # how much narrower the top is, in x and z
@@ -50,6 +56,18 @@ SOLID = np.dtype(
 )
 
 
+@dataclass(frozen=True)
+class Viewpoint:
+    """A camera that starts at `position` and travels along z, turning by `curvature` radians a metre."""
+
+    position: Vector
+    yaw: float
+    pitch: float  # positive looks down
+    speed: float  # metres a second
+    curvature: float = 0.0
+    shadow_reach_m: float = 45.0
+
+
 class Builder:
     """Collects solids, each given in the frame of the prop that `place` last set."""
 
@@ -57,6 +75,7 @@ class Builder:
         self.rng = rng
         self._parts: list[tuple[float, ...]] = []
         self._materials: dict[Material, int] = {}
+        self._props = 0
         self.place(0, 0, 0)
 
     def between(self, low: float, high: float) -> float:
@@ -65,9 +84,23 @@ class Builder:
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
 
+    def one_of(self, choices: Sequence[Choice]) -> Choice:
+        return choices[int(self.rng.integers(len(choices)))]
+
     def place(self, x: float, y: float, z: float, yaw: float = 0, scale: float = 1, speed: float = 0) -> None:
         """Start a prop standing at (x, y, z), moving along its own z at `speed` metres a second."""
-        self._frame = (x, y, z, yaw, scale, speed)
+        self._props += 1
+        self._frame = (x, y, z, yaw, scale, speed, self._props)
+
+    @contextmanager
+    def within(self, x: float, y: float, z: float, yaw: float = 0) -> Iterator[None]:
+        """Add a prop that stands at this place in the present one's frame."""
+        outer = self._frame
+        heading = outer[3]
+        cos, sin = math.cos(heading), math.sin(heading)
+        self.place(outer[0] + x * cos + z * sin, outer[1] + y, outer[2] + z * cos - x * sin, heading + yaw)
+        yield
+        self._frame = outer
 
     def add(
         self,
@@ -91,11 +124,12 @@ class Builder:
 
     def solids(self) -> np.ndarray:
         """Everything added so far, in world axes, as an array of SOLID."""
-        columns = np.split(np.array(self._parts), [1, 2, 5, 8, 10, 13, 16, 17, 18], axis=1)
-        shape, material, centre, size, taper, turn, origin, yaw, scale, speed = columns
+        columns = np.split(np.array(self._parts), [1, 2, 5, 8, 10, 13, 16, 17, 18, 19], axis=1)
+        shape, material, centre, size, taper, turn, origin, yaw, scale, speed, prop = columns
         heading = Rotation.from_rotvec(yaw * [0, 1, 0]).as_matrix()
         solids = np.zeros(len(shape), SOLID)
         solids["shape"] = shape[:, 0]
+        solids["prop"] = prop[:, 0]
         solids["centre"] = origin + np.einsum("nij,nj->ni", heading, centre * scale)
         solids["half"] = size * scale / 2
         solids["taper"] = taper
@@ -103,3 +137,6 @@ class Builder:
         solids["material"] = np.array([tuple(m) for m in self._materials], MATERIAL)[material[:, 0].astype(int)]
         solids["axes"] = heading @ Rotation.from_euler("YXZ", turn).as_matrix()
         return solids
+
+
+Prop = Callable[[Builder], None]

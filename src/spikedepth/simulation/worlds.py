@@ -8,27 +8,14 @@ from functools import partial
 import numpy as np
 
 from spikedepth.errors import SpikeDepthError
-from spikedepth.simulation import props
+from spikedepth.simulation import furniture, props, rooms
 from spikedepth.simulation.materials import pick
 from spikedepth.simulation.shading import Light
-from spikedepth.simulation.solids import BALL, BOX, Builder, Vector
+from spikedepth.simulation.solids import BALL, BOX, SIDES, Builder, Prop, Viewpoint
 
-Prop = Callable[[Builder], None]
 LANE_M = 3.2
 PIECE_M = 8.0
 _SPEEDS: dict[Prop, float] = {props.person: 1.4, props.cyclist: 5.0}
-
-
-@dataclass(frozen=True)
-class Viewpoint:
-    """A camera that starts at `position` and travels along z, turning by `curvature` radians a metre."""
-
-    position: Vector
-    yaw: float
-    pitch: float  # positive looks down
-    speed: float  # metres a second
-    curvature: float = 0.0
-    shadow_reach_m: float = 45.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +23,7 @@ class World:
     solids: np.ndarray
     light: Light
     viewpoint: Viewpoint
+    indoors: bool
 
 
 def along_curve(curvature: float, across: float, along: float) -> tuple[float, float, float]:
@@ -50,7 +38,9 @@ class _Road:
     """Lays things out by their distance across and along a curved road."""
 
     def __init__(self, builder: Builder, curvature: float, length: float) -> None:
-        self.b, self.curvature, self.length = builder, curvature, length
+        self.b = builder
+        self.curvature = curvature
+        self.length = length
 
     def go(self, across: float, along: float, yaw: float = 0, speed: float = 0) -> None:
         x, z, heading = along_curve(self.curvature, across, along)
@@ -91,7 +81,7 @@ def _scatter(
     """Props ahead of the origin, evenly spread in log distance."""
     for _ in range(count):
         distance, bearing = near * (far / near) ** b.rng.random(), b.between(-0.9, 0.9)
-        prop = choices[int(b.rng.integers(len(choices)))]
+        prop = b.one_of(choices)
         speed = _SPEEDS.get(prop, 0.0)
         b.place(distance * math.sin(bearing), height, distance * math.cos(bearing), b.between(0, 6.3), scale, speed)
         prop(b)
@@ -99,6 +89,10 @@ def _scatter(
 
 def _house(b: Builder) -> None:
     props.building(b, b.between(7, 14), b.between(8, 25), int(b.rng.integers(1, 5)))
+
+
+def _tower(b: Builder) -> None:
+    props.building(b, b.between(18, 35), b.between(18, 45), int(b.rng.integers(8, 32)))
 
 
 def _hill(b: Builder) -> None:
@@ -163,10 +157,16 @@ def _roadside(road: _Road, side: int, edge: float, urban: bool) -> None:
         b.add(BALL, (0, 0, 0), (24, b.between(1, 9), 130), pick(b, "land"))
 
 
-def _carriageway(b: Builder, urban: bool) -> Viewpoint:
+def _city(road: _Road, edge: float) -> None:
+    """What a wide road has besides: gantries, and tower blocks beyond the houses."""
+    road.row(props.gantry, edge + 0.6, 60)
+    _scatter(road.b, [_tower], int(road.b.between(2, 14)), 130, 500)
+
+
+def _carriageway(b: Builder, urban: bool, wide: bool = False) -> Viewpoint:
     curvature = b.between(-1, 1) ** 3 * (0.014 if urban else 0.005)
-    road = _Road(b, curvature, b.between(50, 150) if urban else 170)
-    lanes = int(b.rng.choice([1, 2, 2, 2, 3, 4] if urban else [2, 2, 3, 4, 5]))
+    road = _Road(b, curvature, b.between(50, 150) if urban and not wide else 170)
+    lanes = int(b.rng.choice([1, 2, 2, 2, 3, 4] if urban else [2, 2, 3, 4, 5])) + 3 * wide
     own_lane, edge = int(b.rng.integers(lanes)), lanes * LANE_M / 2 + b.between(0.1, 0.8)
     speed = b.between(5, 17) if urban else b.between(17, 120 / 3.6)
     road.strip(0, 2 * edge, 0, 0.1, "road")
@@ -177,8 +177,10 @@ def _carriageway(b: Builder, urban: bool) -> Viewpoint:
             road.strip(across, 0.14, 0.006, 0.1, "marking", 0.4 if 0 < lane < lanes else 1.0)
         if lane < lanes:
             road.row(_vehicle, across + LANE_M / 2, gap, 0.3, math.pi * (lane < own_lane), speed)
-    for side in props.SIDES:
+    for side in SIDES:
         _roadside(road, side, edge, urban)
+    if wide:
+        _city(road, edge)
     if urban and b.chance(0.3):
         road.go(0, b.between(12, 40), math.pi / 2)
         b.add(BOX, (0, -0.045, 0), (b.between(7, 14), 0.11, 120), pick(b, "road"))
@@ -212,59 +214,30 @@ def _open_ground(b: Builder, ground: str, small: list[Prop], large: list[Prop]) 
     return Viewpoint((0, height, 0), 0, pitch, b.between(0, 12 if flying else 3), shadow_reach_m=30)
 
 
-def _room(b: Builder, close_up: bool) -> Viewpoint:
-    width, length, wall = b.between(3, 8), b.between(2.8, 9), pick(b, "wall")
-    b.add(BOX, (0, -0.5, 0), (30, 1, 30), pick(b, "floor"))
-    b.add(BOX, (0, 3.2, 0), (30, 1, 30), pick(b, "marking"))
-    for x, z, yaw in (
-        (0, length, math.pi),
-        (-width / 2, length / 2, math.pi / 2),
-        (width / 2, length / 2, -math.pi / 2),
-    ):
-        b.place(x, 0, z, yaw)
-        b.add(BOX, (0, 1.5, -0.1), (14, 3, 0.2), wall)
-        b.add(BOX, (b.between(-2, 2), 1.02, 0), (0.9, 2.04, 0.06), pick(b, "anything"))
-        for along in b.rng.uniform(-3, 3, 3).tolist():
-            b.place(x + along * math.cos(yaw), 0, z - along * math.sin(yaw), yaw)
-            b.add(BOX, (0.7, 1.6, 0), (b.between(0.3, 1.2), b.between(0.3, 0.9), 0.08), pick(b, "print"))
-            b.place(
-                x + along * math.cos(yaw) + 0.2 * math.sin(yaw), 0, z - along * math.sin(yaw) + 0.2 * math.cos(yaw), yaw
-            )
-            (props.shelves if b.chance(0.6) else props.seat)(b)
-    _scatter(b, [props.table, props.seat, props.seat, props.clutter, props.person], int(b.between(3, 10)), 2, length)
-    if not close_up:
-        return Viewpoint((0, b.between(1, 1.7), 0), b.between(-0.6, 0.6), b.between(0, 0.3), b.between(0, 1.5), 0, 6)
-    b.place(0, 0, 0.55)
-    props.table(b)
-    for scale in (0.07, 0.12, 0.2):
-        _scatter(b, [props.clutter], int(b.between(1, 6)), 0.35, 0.9, props.TABLE_HEIGHT_M, scale)
-    above = b.between(0.12, 0.5)
-    return Viewpoint((0, props.TABLE_HEIGHT_M + above, 0), 0, above * b.between(0.8, 1.7), b.between(0, 0.3), 0, 2.5)
-
-
 LAYOUTS: dict[str, tuple[float, Callable[[Builder], Viewpoint]]] = {
-    "street": (0.5, partial(_carriageway, urban=True)),
-    "highway": (0.2, partial(_carriageway, urban=False)),
+    "street": (0.2, partial(_carriageway, urban=True)),
+    "highway": (0.08, partial(_carriageway, urban=False)),
     "park": (
-        0.1,
+        0.075,
         partial(
             _open_ground,
             ground="land",
-            small=[props.person, props.bush, props.seat, props.cyclist, props.sign, props.board],
+            small=[props.person, props.bush, furniture.bench, props.cyclist, props.sign, props.board],
             large=[props.tree, props.tree, props.bush, props.pole],
         ),
     ),
     "yard": (
-        0.1,
+        0.075,
         partial(
             _open_ground,
             ground="pavement",
-            small=[props.person, props.clutter, props.bollard, props.sign, props.cyclist, props.board],
+            small=[props.person, props.clutter, props.bollard, props.cone, props.sign, props.cyclist, props.board],
             large=[_vehicle, _vehicle, props.tree, props.pole],
         ),
     ),
-    "room": (0.05, partial(_room, close_up=False)),
-    "table": (0.05, partial(_room, close_up=True)),
+    "avenue": (0.07, partial(_carriageway, urban=True, wide=True)),
+    "room": (0.38, rooms.room),
+    "table": (0.12, rooms.table_top),
 }
 """Each kind of world, with its share when the kind is left to chance."""
 
@@ -294,4 +267,5 @@ def build_world(seed: int, kind: str | None = None) -> World:
     if kind not in LAYOUTS:
         raise SpikeDepthError(f"There is no scene called {kind!r}. Choose from {', '.join(LAYOUTS)}.")
     viewpoint = LAYOUTS[kind][1](builder)
-    return World(builder.solids(), _light(builder, kind in ("room", "table")), viewpoint)
+    indoors = kind in ("room", "table")
+    return World(builder.solids(), _light(builder, indoors), viewpoint, indoors)
