@@ -3,17 +3,23 @@
 import math
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
 Scores = dict[str, float]
 BAND_EDGES_M = (0, 1, 2, 3, 5, 10, 20, 30, 50, 80, math.inf)
 SPIKE_T_CUT_OFFS_M = (10, 20, 30, 80, 250, 500)
+EDGE_STEP = 0.077
+"""The least difference in log depth between a pixel's two neighbours that makes it an edge."""
+_EDGE_TOLERANCE = np.ones((5, 5), np.uint8)
 
 
 def usual_metrics(truth: np.ndarray, prediction: np.ndarray) -> Scores:
     """The metrics of Eigen et al. `si_log` is the variance of the log error, with no root and no factor of 100."""
-    error, log_error = prediction - truth, np.log(prediction / truth)
-    squared, log_size = np.square(error), np.abs(log_error)
+    error = prediction - truth
+    log_error = np.log(prediction / truth)
+    squared = np.square(error)
+    log_size = np.abs(log_error)
     ratio = np.maximum(truth / prediction, prediction / truth)
     return {
         "abs_rel": float(np.mean(np.abs(error) / truth)),
@@ -30,7 +36,8 @@ def usual_metrics(truth: np.ndarray, prediction: np.ndarray) -> Scores:
 def spike_t_metrics(truth: np.ndarray, prediction: np.ndarray) -> Scores:
     """What the Spike-T authors' scorer computes. Its Sq Rel and SI log are not the usual ones, hence the prefix."""
     truth, prediction = truth.astype(np.float64), prediction.astype(np.float64)
-    error, log_error = truth - prediction, np.log(truth + 1e-5) - np.log(prediction + 1e-5)
+    error = truth - prediction
+    log_error = np.log(truth + 1e-5) - np.log(prediction + 1e-5)
     ratio = np.maximum(truth / (prediction + 1e-5), prediction / (truth + 1e-5))
     scores = {
         "abs_rel": np.mean(np.abs(error) / (truth + 1e-6)),
@@ -58,7 +65,8 @@ def spike_t_metrics_by_cut_off(truth: np.ndarray, prediction: np.ndarray) -> Sco
 
 def abs_rel_by_band(truth: np.ndarray, prediction: np.ndarray) -> Scores:
     """Abs Rel in each band of true distance that has pixels, under keys such as "5-10"."""
-    relative, scores = np.abs(prediction - truth) / truth, {}
+    relative = np.abs(prediction - truth) / truth
+    scores = {}
     for near, far in pairwise(BAND_EDGES_M):
         if (band := (truth >= near) & (truth < far)).any():
             scores[f"{near}-{far}"] = float(relative[band].mean())
@@ -73,3 +81,27 @@ def interval_metrics(truth: np.ndarray, prediction: np.ndarray, low: np.ndarray,
         "interval_coverage": float(np.mean((low <= truth) & (truth <= high))),
         "abs_rel_confident": float(np.mean(np.abs(prediction[kept] - truth[kept]) / truth[kept])),
     }
+
+
+def _edges(depth: np.ndarray, known: np.ndarray) -> np.ndarray:
+    logs = np.where(known, np.log(depth), np.nan)
+    edges = np.zeros(depth.shape, bool)
+    edges[1:-1] = np.abs(logs[2:] - logs[:-2]) > EDGE_STEP
+    edges[:, 1:-1] |= np.abs(logs[:, 2:] - logs[:, :-2]) > EDGE_STEP
+    return edges & known
+
+
+def _share_near(edges: np.ndarray, others: np.ndarray) -> float:
+    return float(cv2.dilate(others.astype(np.uint8), _EDGE_TOLERANCE)[edges].mean()) if edges.any() else 0.0
+
+
+def edge_metrics(truth: np.ndarray, prediction: np.ndarray) -> Scores:
+    """`edge_f1` of two (H, W) maps. There is none for truth that has no edge, or is too sparse to show one."""
+    known = ~np.isnan(truth)
+    true_edges = _edges(truth, known)
+    if not true_edges.any() or (known[1:] & known[:-1]).sum() < 0.5 * known.sum():
+        return {}
+    found = _edges(prediction, known)
+    precision = _share_near(found, true_edges)
+    recall = _share_near(true_edges, found)
+    return {"edge_f1": 2 * precision * recall / (precision + recall or 1)}

@@ -14,7 +14,7 @@ from spikedepth.evaluation.metrics import Scores
 from spikedepth.evaluation.predictors import Prediction, Predictor
 from spikedepth.evaluation.protocols import Protocol, spike_t_view
 from spikedepth.inference.pipeline import in_order
-from spikedepth.resampling import resize
+from spikedepth.resampling import resize, resize_nearest
 
 
 @dataclass(frozen=True)
@@ -40,21 +40,32 @@ def compare(prediction: Prediction, truth: np.ndarray, protocol: Protocol) -> tu
     return counted, prediction.planes if same_size else resize(prediction.planes, counted.shape)
 
 
+def _edge_scores(prediction: Prediction, counted: np.ndarray, protocol: Protocol, alignment: Alignment) -> Scores:
+    """At the prediction's own size, which is the input's: resizing it would blur its edges."""
+    truth = resize_nearest(counted, prediction.planes.shape[1:])
+    if np.isnan(truth).all():
+        return {}
+    depth = aligned(prediction.planes[:1], truth, alignment, prediction.relative)[0]
+    return metrics.edge_metrics(truth, depth.clip(protocol.near_m, protocol.far_m))
+
+
 def score_frame(sample: Sample, predictor: Predictor, protocol: Protocol, alignment: Alignment) -> FrameScores | None:
     """One frame's scores, or None if none of its pixels count."""
     example = sample.load()
-    counted, planes = compare(prediction := predictor(sample, example), example.depth, protocol)
+    prediction = predictor(sample, example)
+    counted, planes = compare(prediction, example.depth, protocol)
     valid = ~np.isnan(counted)
     if not valid.any():
         return None
-    truth, planes = counted[valid], np.stack([plane[valid] for plane in planes])
+    truth = counted[valid]
+    planes = np.stack([plane[valid] for plane in planes])
     if np.isnan(planes).any():
         raise SpikeDepthError(
             f"The prediction for {sample.name} has holes where there is truth, so it cannot be scored."
         )
     planes = aligned(planes, truth, alignment, prediction.relative)
     depth = planes[0].clip(protocol.near_m, protocol.far_m)
-    scores = metrics.usual_metrics(truth, depth)
+    scores = metrics.usual_metrics(truth, depth) | _edge_scores(prediction, counted, protocol, alignment)
     if protocol.spike_t_scorer:
         scores |= metrics.spike_t_metrics_by_cut_off(truth, depth)
     if len(planes) == 3:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -103,7 +104,9 @@ class Teacher:
         if not pictures:
             raise SpikeDepthError(f"{folder} is not a folder with pictures for the teacher to label.")
         samples = [Sample(name, partial(self._load, path, lens)) for name, path in pictures.items()]
-        for sample in track(samples):
+        # Each process starts at another place, and then finds the others' labels in the cache.
+        start = len(samples) * int(os.environ.get("RANK", 0)) // int(os.environ.get("WORLD_SIZE", 1))
+        for sample in track(samples[start:] + samples[:start]):
             sample.load()
         return samples
 
