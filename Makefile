@@ -6,7 +6,7 @@ TRAIN := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=4000000000 \
 	ONEDNN_PRIMITIVE_CACHE_CAPACITY=20000 LRU_CACHE_CAPACITY=20000 OMP_NUM_THREADS=1
 ON_NYU := -m spikedepth train $(NYU)/train --protocol nyu
 
-.PHONY: demo test benchmark weights
+.PHONY: demo test test-lowest benchmark graphs weights
 
 demo: .venv/installed
 	$(BIN)/spikedepth demo
@@ -16,6 +16,16 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q
+
+# The tests again, in an environment of their own, with the lowest version that pyproject.toml allows of each package.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install --quiet uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e ".[dev]" $(LOWEST)
+	.venv-lowest/bin/pytest -q
+
+graphs: .venv/installed
+	$(BIN)/python scripts/make_graphs.py
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/speed.py

@@ -101,7 +101,7 @@ def papers(folder: Path) -> Rows:
             f"{each / yardstick_seconds():.2f} yardsticks",
         )
     forest, picture = inference_network(find_checkpoint("nrf")), torch.rand(1, 3, 96, 128)
-    together = seconds(lambda: forest.reach(forest.features(picture)), 9)
+    together = seconds(lambda: forest.leaf_probabilities(forest.features(picture)), 9)
     literal = seconds(lambda: literal_reach(forest, picture), 1, warm_up=False)
     yield "Forest, one window and node at a time, eager float32", f"{literal:.1f} s", ""
     yield "Forest, all at once, eager float32", f"{together * 1e3:.1f} ms", f"{literal / together:.0f} times as fast"

@@ -43,4 +43,4 @@ def test_a_graphs_first_call_is_made_by_one_thread_alone(monkeypatch, street):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(predict, range(4)))
-    assert log[:4] == ["start", "end"] * 2
+    assert log[:2] == ["start", "end"]

@@ -1,21 +1,19 @@
 """The shipped weights through the Python interface. `base` downloads its backbone the first time."""
 
-import os
 import threading
 from functools import cache
 
 import numpy as np
 import pytest
 import torch
-from conftest import SHARED, STILL, needs_shared, run_python
+from conftest import SHARED, STILL, needs_shared
 
 import spikedepth as sd
 from spikedepth.evaluation.metrics import usual_metrics
 from spikedepth.formats.images import grey
-from spikedepth.inference import graph_cache
 from spikedepth.inference.adjustments import Smoother
+from spikedepth.inference.gpu_engine import BatchedEngine
 from spikedepth.inference.loading import inference_network
-from spikedepth.inference.torch_engine import BatchedEngine
 from spikedepth.networks.card import find_checkpoint
 from spikedepth.simulation.motion import simulate_window
 
@@ -118,7 +116,7 @@ def test_wrong_inputs_are_explained(tiny, street, street_spikes):
     for call, cause in [
         (lambda: tiny.predict_spikes(street_spikes[:31]), "at least 32"),
         (lambda: tiny.predict_spikes(street_spikes[0]), r"\(T, H, W\)"),
-        (lambda: tiny.predict_image(street.image / 255), "uint8"),
+        (lambda: tiny.predict_image(street.image[None]), r"\(H, W"),
         (lambda: tiny.predict_image(street.image, -1), "positive"),
         (lambda: list(tiny.stream([street_spikes[:100]])), "too short"),
         (lambda: list(tiny.stream([street_spikes[:100], street_spikes[:100, 1:]])), "size changes"),
@@ -134,30 +132,6 @@ def test_smoothing_calms_flicker_and_follows_a_jump():
     depths = [*(5 + 0.1 * (-1) ** np.arange(20)), 2]
     smoothed = [smoother(sd.DepthMap(np.full((1, 1), d, np.float32), None, None, camera)).depth.item() for d in depths]
     assert np.std(smoothed[10:20]) < 0.03 and smoothed[-1] == pytest.approx(2, rel=0.01)
-
-
-def test_a_damaged_cache_entry_is_rebuilt(monkeypatch, tmp_path, street):
-    monkeypatch.setenv(graph_cache.CACHE_VARIABLE, str(tmp_path))
-    before = sd.load_model("nrf", device="cpu").predict_image(street.image).depth
-    (weights,) = tmp_path.rglob("features.bin")
-    weights.write_bytes(bytes(weights.stat().st_size))
-    assert np.array_equal(sd.load_model("nrf", device="cpu").predict_image(street.image).depth, before)
-
-
-WATCHED = """
-import sys
-sys.addaudithook(lambda event, _: print(event) if event in ("socket.connect", "socket.getaddrinfo", "os.fork") else 0)
-import spikedepth as sd
-print(len(list(sd.load_model(device="cpu").stream(sys.argv[1]))), "torch" in sys.modules)
-print(any(name.startswith("openvino_telemetry") for name in sys.modules))
-"""
-
-
-def test_prediction_is_silent_on_the_network_and_cached_runs_need_no_torch(street_dat, tmp_path):
-    reference("base")
-    env = {name: value for name, value in os.environ.items() if name != "CI"} | {"SPIKEDEPTH_CACHE": str(tmp_path)}
-    runs = [run_python("-c", WATCHED, street_dat, env=env, text=True, check=True).stdout.split() for _ in range(2)]
-    assert runs == [["3", "True", "False"], ["3", "False", "False"]]
 
 
 @needs_shared

@@ -34,8 +34,11 @@ def seeded(name, shape):
 def depth_from(layout, path):
     save_file({name: seeded(name, shape) for name, shape in layout["tensors"].items()}, path, layout["metadata"])
     given = np.random.RandomState(0).random_sample((1, *layout["input"])).astype(np.float32)
+    network = load_network(path)
+    spikes = network.settings.takes_spikes and given.shape[1] != 3
     with torch.no_grad():
-        return load_network(path)(torch.from_numpy(given))[0, :, 1::3, 1::3].numpy()
+        features = network.features(torch.from_numpy(given), torch.ones(1), spikes)
+        return network.read_out(features)[0, :, 1::3, 1::3].numpy()
 
 
 @pytest.mark.parametrize("architecture", LAYOUTS)

@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from spikedepth.depth import DepthMap
     from spikedepth.errors import SpikeDepthError, SpikeDepthWarning
     from spikedepth.events import Events
+    from spikedepth.formats.calibration import read_calibration
     from spikedepth.formats.depth_files import read_depth, write_depth
     from spikedepth.formats.event_files import read_events
     from spikedepth.formats.images import read_image
-    from spikedepth.inference.loading import load_model
+    from spikedepth.inference.loading import load_model, load_network
     from spikedepth.inference.model import Model
     from spikedepth.spikes.dat import write_dat
     from spikedepth.spikes.recording import Recording, open_recording
@@ -26,7 +27,9 @@ _HOMES = {
     "SpikeDepthError": "errors",
     "SpikeDepthWarning": "errors",
     "load_model": "inference.loading",
+    "load_network": "inference.loading",
     "open_recording": "spikes.recording",
+    "read_calibration": "formats.calibration",
     "read_depth": "formats.depth_files",
     "read_events": "formats.event_files",
     "read_image": "formats.images",
@@ -42,7 +45,9 @@ __all__ = [
     "SpikeDepthError",
     "SpikeDepthWarning",
     "load_model",
+    "load_network",
     "open_recording",
+    "read_calibration",
     "read_depth",
     "read_events",
     "read_image",

@@ -1,6 +1,7 @@
 """The result of a prediction."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +14,7 @@ FAR_M = 1000.0
 
 @dataclass(frozen=True)
 class DepthMap:
-    """Depth at the input's size. Every array is (H, W); all are NaN if the spikes held no picture."""
+    """Depth at the input's size. Every array is (H, W), NaN where masked, and throughout if there was no picture."""
 
     depth: np.ndarray
     """float32 metres along the optical axis."""
@@ -28,6 +29,38 @@ class DepthMap:
     """The middle of the window, from the start of the recording."""
     relative: np.ndarray | None = None
     """From a model that gives no metres: inverse depth of unknown scale and shift. `depth` is then NaN."""
+
+    def __repr__(self) -> str:
+        height, width = self.depth.shape
+        known = self.depth[np.isfinite(self.depth)]
+        extent = f"{known.min():.3g} to {known.max():.3g} m" if known.size else "no metres"
+        return f"DepthMap({height}x{width}, {extent}, at {self.time_s:g} s)"
+
+    # The writers take a DepthMap, so these methods import them only when they are called.
+
+    def _repr_png_(self) -> bytes:
+        """How a notebook shows it."""
+        from spikedepth.formats.depth_maps import as_png
+
+        return as_png(self)
+
+    def save(self, path: Path | str) -> None:
+        """Write the metres to .npy, .png or .tiff, as `read_depth` reads them. A .ply is a cloud, a .jpg a picture."""
+        from spikedepth.formats.depth_maps import save
+
+        save(self, Path(path))
+
+    def save_picture(self, path: Path | str, image: np.ndarray | None = None) -> None:
+        """Write the depth in colour over its scale, beside the (H, W, 3) `image` if there is one."""
+        from spikedepth.formats.depth_maps import save_picture
+
+        save_picture(self, Path(path), image)
+
+    def save_cloud(self, path: Path | str, image: np.ndarray | None = None) -> None:
+        """Write a .ply in metres, coloured by the (H, W, 3) `image`, or else by depth."""
+        from spikedepth.formats.depth_maps import save_cloud
+
+        save_cloud(self, Path(path), image)
 
     def planes(self) -> dict[str, np.ndarray]:
         """The arrays that hold a result, by name: `depth` and any interval, or `relative` alone."""

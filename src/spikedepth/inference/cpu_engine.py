@@ -1,116 +1,77 @@
 """The tuned CPU path: graphs compiled by OpenVINO, in bfloat16 where the CPU has it."""
 
-import os
-import queue
 import threading
-from collections.abc import Callable
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from safetensors import safe_open
 
+from spikedepth.camera import Size
+from spikedepth.frames import InputKind
+from spikedepth.inference.checkpoint import Checkpoint
+from spikedepth.inference.compiled import Compiled, cpu_workers
 from spikedepth.inference.engine import InputForm, Inputs, Precision, State
-from spikedepth.inference.graph_cache import cached_graphs, is_cached
-from spikedepth.inference.openvino_import import openvino
+from spikedepth.inference.graph_cache import find_graph
+from spikedepth.inference.graphs import STAGES
+from spikedepth.inference.openvino_import import core, openvino
 from spikedepth.inference.pipeline import pool_size
-from spikedepth.networks.settings import ModelSettings, NativeSettings
-from spikedepth.spikes.kernels import SLICES
+from spikedepth.inference.weight_plans import follow
 
-if TYPE_CHECKING:
-    from spikedepth.networks.layers import DepthNetwork
-
-_MOST_WORKERS = 8
 _KEPT_SIZES = 6
-# OpenVINO's bindings set up static objects during a first call, and release the GIL meanwhile. A second thread would
-# then wait for those objects while holding the GIL, for ever. So a graph's first call is made by one thread alone.
-_first_call = threading.Lock()
 
 
-def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-
-
-class _Compiled:
-    """Both stages compiled for one input shape. Each call borrows a pair of requests that no other is using."""
-
-    def __init__(self, graphs: dict[str, Any], shape: tuple[int, ...], dtype: str, streams: int) -> None:
-        self._stages, self._idle = [], queue.SimpleQueue[list[Any]]()
-        self._has_run = False
-        shape = (1, *shape)
-        for stage, precision in (("features", dtype), ("read_out", "f32")):
-            graph = graphs[stage].clone()
-            graph.reshape(list(shape))
-            shape = tuple(graph.output().shape)
-            options = {
-                "INFERENCE_PRECISION_HINT": precision,
-                "NUM_STREAMS": streams,
-                "INFERENCE_NUM_THREADS": _usable_cores(),
-                "ENABLE_CPU_PINNING": False,
-            }
-            self._stages.append(openvino().Core().compile_model(graph, "CPU", options))
-
-    def __call__(self, array: np.ndarray) -> np.ndarray:
-        # OpenVINO takes another path for an array that is strided or read-only, and only one path is made safe.
-        array = np.require(array, requirements=["C", "W"])
-        if not self._has_run:
-            with _first_call:
-                result = self._infer(array)
-                self._has_run = True
-                return result
-        return self._infer(array)
-
-    def _infer(self, array: np.ndarray) -> np.ndarray:
-        try:
-            requests = self._idle.get_nowait()
-        except queue.Empty:
-            requests = [stage.create_infer_request() for stage in self._stages]
-        for request in requests:
-            array = request.infer([array], share_inputs=True, share_outputs=True)[0]
-        result = array.copy()
-        self._idle.put(requests)
-        return result
+def _prefers_bfloat16() -> bool:
+    # Not the list of capabilities: that has BF16 on CPUs that can only convert it (AVX2-VNNI-2).
+    # And not OpenVINO's choice as it is, which on Arm is float16, a type that is not checked against float32.
+    return core().get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino().Type.bf16
 
 
 class CpuEngine:
     form: InputForm = "prepared"
     batch = 1
 
-    def __init__(
-        self, settings: ModelSettings, fingerprint: str, network: Callable[[], "DepthNetwork"], precision: Precision
-    ) -> None:
-        """`fingerprint` identifies the weights. `network` is called only if their graphs are not cached."""
-        self._settings, self._fingerprint, self._network = settings, fingerprint, network
-        native = openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        # Only bfloat16 is checked against float32. Left alone, OpenVINO would pick float16 on Arm.
-        self._dtype = "bf16" if precision == "auto" and "BF16" in native else "f32"
+    def __init__(self, checkpoint: Checkpoint, precision: Precision) -> None:
+        self._checkpoint = checkpoint
+        self._precision = precision
+        # Found now, so that a missing or wrong one is reported once, not for every input.
+        self._backbone_file = checkpoint.settings.backbone_file(checkpoint.backbone)
+        self._dtype = "bf16" if precision == "auto" and _prefers_bfloat16() else "f32"
         self.description = f"OpenVINO on the CPU, {'bfloat16' if self._dtype == 'bf16' else 'float32'}"
-        self.workers = min(_usable_cores(), _MOST_WORKERS)
-        self._graphs, self._compiled = cache(self._load_graphs), lru_cache(_KEPT_SIZES)(self._compile)
+        self.workers = cpu_workers()
+        self._weights: dict[str, np.ndarray] = {}
+        self._bound = lru_cache(_KEPT_SIZES)(self._bind)
+        self._compiled = lru_cache(_KEPT_SIZES)(self._compile)
         self._lock = threading.Lock()
 
-    def has_cached_graphs(self) -> bool:
-        return any(is_cached(f"{self._fingerprint} {(channels,)}") for channels in (SLICES, 3))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CpuEngine, (self._checkpoint, self._precision)
 
-    def _load_graphs(self, shape: tuple[int, ...]) -> dict[str, Any]:
-        def trace() -> dict[str, Any]:
-            from spikedepth.inference.conversion import trace_stages
+    def _bind(self, kind: InputKind, size: Size | None) -> list[Any]:
+        checkpoint = self._checkpoint
+        graph = find_graph(checkpoint.settings, kind, size, checkpoint.backbone)
+        checkpoint.require_shapes(graph.checkpoint_shapes)
+        files = {"checkpoint": checkpoint.tensors.__getitem__}
+        if self._backbone_file:
+            files["backbone"] = safe_open(self._backbone_file, "np").get_tensor
+        for name in graph.plans.keys() - self._weights.keys():
+            self._weights[name] = np.require(follow(graph.plans[name], files), requirements=["C", "W"])
+        return [graph.bind(stage, self._weights) for stage in STAGES]
 
-            if len(shape) == 3:
-                return trace_stages(self._network(), np.zeros(shape, np.uint8), any_size=False)
-            cell = self._settings.cell
-            return trace_stages(self._network(), np.ones((*shape, 5 * cell, 7 * cell), np.float32), any_size=True)
-
-        return cached_graphs(f"{self._fingerprint} {shape}", trace)
-
-    def _graphs_for(self, shape: tuple[int, ...]) -> dict[str, Any]:
-        # The published networks' padding and masks depend on the frame size; ours are traced once for every size.
-        return self._graphs(shape if isinstance(self._settings, NativeSettings) else shape[:1])
-
-    def _compile(self, shape: tuple[int, ...], streams: int) -> _Compiled:
-        return _Compiled(self._graphs_for(shape), shape, self._dtype, streams)
+    def _compile(self, kind: InputKind, shape: tuple[int, ...], streams: int) -> list[Compiled]:
+        size = None if self._checkpoint.settings.any_size else (shape[2], shape[3])
+        stages = []
+        for bound, dtype in zip(self._bound(kind, size), (self._dtype, "f32"), strict=True):
+            model = bound.clone()
+            model.reshape({"values": list(shape)})
+            shape = tuple(model.output().shape)
+            stages.append(Compiled(model, dtype, streams))
+        return stages
 
     def run(self, inputs: Inputs, state: State) -> tuple[np.ndarray, State]:
+        values = inputs.values
         with self._lock:
-            compiled = self._compiled(inputs.values.shape[1:], min(pool_size(), self.workers))
-        return compiled(inputs.values), None
+            stages = self._compiled(inputs.kind, values.shape, min(pool_size(), self.workers))
+        for stage in stages:
+            (values,) = stage({"values": values, "zoom": inputs.zoom})
+        return values, None

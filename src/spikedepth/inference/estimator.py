@@ -2,31 +2,42 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
-from spikedepth.depth import FAR_M, DepthMap
+from spikedepth.camera import Camera
+from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning, option
 from spikedepth.events import Events
 from spikedepth.frames import Frame
+from spikedepth.geometry.pinhole_view import PinholeView, pinhole_view
 from spikedepth.inference.engine import Engine, Inputs, State
 from spikedepth.inference.pipeline import in_order
-from spikedepth.networks.inputs import check_window, event_input, image_input, input_size, spike_input
+from spikedepth.networks.inputs import event_input, image_input
 from spikedepth.networks.settings import ModelSettings
-from spikedepth.resampling import resize
 from spikedepth.spikes.packing import PackedFrames
 from spikedepth.spikes.picture import reconstructed
 
 _SKY_SHARE = 0.6  # of the model's greatest depth
 
 
-def greatest_depth(settings: ModelSettings) -> float:
-    return max(FAR_M, settings.far_m)
+@dataclass(frozen=True)
+class _Viewed:
+    """A frame, and its data as an upright pinhole camera would have seen it."""
+
+    frame: Frame
+    view: PinholeView
+    data: PackedFrames | np.ndarray | Events
+    holds_picture: bool
+
+    def batch_key(self) -> tuple[object, ...]:
+        return self.frame.kind, self.view.camera.size, len(self.data)
 
 
-def _batch_key(frame: Frame) -> tuple[object, ...]:
-    return frame.kind, frame.camera.size, len(frame.data)
+def _holds_picture(data: PackedFrames | np.ndarray | Events) -> bool:
+    return not (isinstance(data, PackedFrames) and data.is_blank())
 
 
 class Estimator:
@@ -38,77 +49,104 @@ class Estimator:
         self._engine = engine
         self._reconstruction = reconstruction
         self._state: State = None
+        self._state_view: tuple[Camera, PinholeView] | None = None
 
     def estimate(self, frame: Frame) -> DepthMap:
         """The next frame's depth, as soon as possible."""
-        return self._estimate_batch([frame])[0]
+        return self._estimate([frame])[0][1]
 
     def stream(self, frames: Iterable[Frame], *, stored: bool = False) -> Iterator[tuple[Frame, DepthMap]]:
         """Each frame with its depth, in order, working on several at once.
 
         `stored` says that `frames` never pauses, so that a frame may wait for a batch to fill.
         """
-
-        def work(frames: list[Frame]) -> list[tuple[Frame, DepthMap]]:
-            batches = (list(batch) for _, batch in groupby(frames, _batch_key))
-            return [pair for batch in batches for pair in zip(batch, self._estimate_batch(batch), strict=True)]
-
         if isinstance(frames, Sequence) and len(frames) == 1:
             return ((frame, self.estimate(frame)) for frame in frames)
         if self._settings.recurrent:
-            return in_order(work, frames, workers=1)
-        return in_order(work, frames, self._engine.workers, self._engine.batch if stored else 1)
+            return in_order(self._estimate, frames, workers=1)
+        return in_order(self._estimate, frames, self._engine.workers, self._engine.batch if stored else 1)
 
-    def _estimate_batch(self, frames: list[Frame]) -> list[DepthMap]:
-        outputs, self._state = self._engine.run(self._inputs(frames), self._state)
-        return [self._depth_map(output, frame) for output, frame in zip(outputs, frames, strict=True)]
+    def _estimate(self, frames: list[Frame]) -> list[tuple[Frame, DepthMap]]:
+        results = []
+        for _, alike in groupby(map(self._viewed, frames), _Viewed.batch_key):
+            batch = list(alike)
+            outputs, self._state = self._engine.run(self._inputs(batch), self._state)
+            for viewed, output in zip(batch, outputs, strict=True):
+                results.append((viewed.frame, self._depth_map(output, viewed)))
+        return results
 
-    def _inputs(self, frames: list[Frame]) -> Inputs:
-        first = frames[0]
-        kind = "image" if first.kind == "spikes" and self._reconstruction else first.kind
-        arrays = [self._array(frame) for frame in frames]
+    def _view(self, frame: Frame) -> PinholeView:
+        # Black bars may come and go, but a recurrent state has the size of the view that it began with.
+        if self._state_view and self._state_view[0] == frame.camera:
+            return self._state_view[1]
+        view = pinhole_view(frame.camera, None if isinstance(frame.data, Events) else frame.data)
+        if self._settings.recurrent:
+            self._state_view = frame.camera, view
+        return view
+
+    def _viewed(self, frame: Frame) -> _Viewed:
+        view = self._view(frame)
+        data = frame.data
+        if isinstance(data, PackedFrames):
+            self._settings.check_window(len(data))
+            data = view.spikes(data)
+        elif isinstance(data, np.ndarray):
+            data = view.image(data)
+        # Undistortion makes noise look smooth, and a mask may hide all that there was to see.
+        holds_picture = _holds_picture(frame.data) and (view.is_identity or _holds_picture(data))
+        return _Viewed(frame, view, data, holds_picture)
+
+    def _inputs(self, batch: list[_Viewed]) -> Inputs:
+        kind = batch[0].frame.kind
+        kind = "image" if kind == "spikes" and self._reconstruction else kind
+        arrays = [self._array(viewed) for viewed in batch]
         return Inputs(
             kind,
             np.stack(arrays) if len(arrays) > 1 else arrays[0][None],
-            np.array([frame.camera.zoom for frame in frames], np.float32),
-            first.camera.size[1] if kind == "spikes" and self._engine.form == "packed" else None,
+            np.array([viewed.view.camera.zoom for viewed in batch], np.float32),
+            batch[0].view.camera.size[1] if kind == "spikes" and self._engine.form == "packed" else None,
         )
 
-    def _array(self, frame: Frame) -> np.ndarray:
+    def _array(self, viewed: _Viewed) -> np.ndarray:
         """One frame in the form that the engine takes."""
         settings = self._settings
-        data = frame.data
+        data = viewed.data
         if isinstance(data, Events):
-            if not settings.takes_events:
-                recipes = option("the recipe", "--recipe")
-                raise SpikeDepthError(f"This model does not take events. Train one with {recipes} ramnet-events.")
-            if frame.image is not None:
-                input_size(settings, frame.camera.size, spikes=False)
-            return event_input(data, frame.camera.size, frame.image)
-        if isinstance(data, PackedFrames):
-            check_window(settings, len(data))
-            if not self._reconstruction:
-                size = input_size(settings, data.size, spikes=True)
-                if self._engine.form == "prepared":
-                    return spike_input(settings, data, size)
-                return data.bits if self._engine.form == "packed" else data.unpack()
+            return self._event_array(data, viewed.frame, viewed.view)
+        if isinstance(data, PackedFrames) and self._reconstruction:
             data = reconstructed(data, self._reconstruction)
-        size = input_size(settings, frame.camera.size, spikes=False)
-        return data if self._engine.form == "raw" else image_input(data, size)
+        size = settings.input_size(viewed.view.camera.size, spikes=isinstance(data, PackedFrames))
+        if not isinstance(data, PackedFrames):
+            return data if self._engine.form == "raw" else image_input(data, size)
+        if self._engine.form == "prepared":
+            return settings.spike_input(data, size)
+        return data.bits if self._engine.form == "packed" else data.unpack()
 
-    def _depth_map(self, output: np.ndarray, frame: Frame) -> DepthMap:
+    def _event_array(self, events: Events, frame: Frame, view: PinholeView) -> np.ndarray:
+        if not self._settings.takes_events:
+            recipe = option("the recipe", "--recipe")
+            raise SpikeDepthError(f"This model does not take events. Train one with {recipe} ramnet or ramnet-events.")
+        if frame.image is not None:
+            self._settings.input_size(frame.camera.size, spikes=False)  # refuses the picture if it takes none
+        return view.planes(event_input(events, frame.camera.size, frame.image))
+
+    def _depth_map(self, output: np.ndarray, viewed: _Viewed) -> DepthMap:
         settings = self._settings
-        camera = frame.camera
-        zoom = camera.zoom if settings.uses_focal else 1.0
-        limit = greatest_depth(settings) if settings.gives_metres else np.inf
-        planes = resize(np.minimum(output * np.float32(zoom), np.float32(limit)), camera.size)
-        if isinstance(frame.data, PackedFrames) and frame.data.is_blank():
+        view = viewed.view
+        time_s = viewed.frame.time_s
+        if not viewed.holds_picture:
             message = "The input holds no picture (no pixel ever fires, or all always do), so its depth is NaN."
             warnings.warn(message, SpikeDepthWarning, stacklevel=2)
-            planes[:] = np.nan
         if not settings.gives_metres:
-            no_depth = np.full_like(planes[0], np.nan)
-            return DepthMap(no_depth, None, None, camera, time_s=frame.time_s, relative=planes[0])
-        low, high = planes[1:] if len(planes) == 3 else (None, None)
+            relative = view.to_input(output, settings.sharp)[0]
+            no_depth = np.full_like(relative, np.nan)
+            relative = relative if viewed.holds_picture else no_depth
+            return DepthMap(no_depth, None, None, view.input_camera, time_s=time_s, relative=relative)
+        zoom = view.camera.zoom if settings.uses_focal else 1.0
+        limit = settings.greatest_depth
         sky_m = _SKY_SHARE * min(limit, settings.far_m * zoom) if settings.far_m > 100 else limit
-        return DepthMap(planes[0], low, high, camera, sky_m, frame.time_s)
+        planes = view.to_input(np.minimum(output * np.float32(zoom), np.float32(limit)), settings.sharp, sky_m)
+        if not viewed.holds_picture:
+            planes[:] = np.nan
+        low, high = planes[1:] if len(planes) == 3 else (None, None)
+        return DepthMap(planes[0], low, high, view.input_camera, sky_m, time_s)

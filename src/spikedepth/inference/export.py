@@ -1,9 +1,5 @@
 """One self-contained ONNX file from raw input to metres."""
 
-import logging
-import math
-import os
-import warnings
 from pathlib import Path
 from typing import Literal
 
@@ -15,43 +11,33 @@ from spikedepth.atomic import atomic_path
 from spikedepth.camera import Camera, Size
 from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.images import grey
-from spikedepth.inference.estimator import greatest_depth
+from spikedepth.inference.engine import Engine
 from spikedepth.inference.model import Model
+from spikedepth.inference.onnx_engine import OnnxEngine
 from spikedepth.inference.torch_engine import TorchEngine
-from spikedepth.networks import raw_input
-from spikedepth.networks.inputs import check_window, input_size
-from spikedepth.networks.layers import DepthNetwork
+from spikedepth.networks.network import DepthNetwork
 from spikedepth.simulation.motion import simulate_window
 from spikedepth.simulation.rendering import render
 from spikedepth.simulation.shots import random_shot
+from spikedepth.spikes.packing import pack
 
 TOLERANCE = 1e-3
 OUTPUT_NAMES = ("depth", "low", "high")
 
 
 class _RawToMetres(nn.Module):
-    def __init__(self, network: DepthNetwork, size: Size, spikes: bool) -> None:
+    def __init__(self, network: DepthNetwork, spikes: bool) -> None:
         super().__init__()
-        self.network, self.size, self.spikes = network, size, spikes
+        self.network = network
+        self.spikes = spikes
 
     def forward(self, raw: Tensor, focal_px: Tensor | None = None) -> tuple[Tensor, ...]:
-        settings = self.network.settings
+        """(H, W) depth and any interval, from uint8 (T, H, W) spikes or an (H, W, 3) picture, and a scalar."""
         if self.spikes:
-            inputs = raw_input.spike_input(settings, raw[None].float())
+            output = self.network(spikes=raw[None].float(), focal_px=focal_px)
         else:
-            inputs = raw_input.resized(raw.permute(2, 0, 1)[None] / 255, input_size(settings, self.size, spikes=False))
-        depth = self.network.read_out(self.network.features(inputs))
-        if focal_px is not None:
-            depth = depth * (focal_px / math.sqrt(math.prod(self.size)))
-        return raw_input.resized(depth.clamp(max=greatest_depth(settings)), self.size)[0].unbind()
-
-
-def _run_onnx(path: Path, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
-    # ONNX Runtime reads this when it is imported; without it, it reports usage over the network.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, feed)
+            output = self.network(images=raw.permute(2, 0, 1)[None] / 255, focal_px=focal_px)
+        return tuple(plane[0] for plane in (output.depth, output.low, output.high) if plane is not None)
 
 
 def export_onnx(
@@ -61,43 +47,41 @@ def export_onnx(
 
     Its inputs are `spikes` (T, H, W) or `image` (H, W, 3), both uint8, and `focal_px` if the model uses one.
     """
-    if network.settings.recurrent:
+    settings = network.settings
+    if settings.recurrent:
         raise SpikeDepthError(
             "A recurrent model cannot be exported: its file would forget each window before the next."
         )
-    settings, source = (network.settings, Model("source", "", network.settings, TorchEngine(network, "float32")))
-    input_size(settings, size, kind == "spikes")
+    settings.input_size(size, kind == "spikes")
     focal_px = Camera.from_fov(size, 75).focal_px
     raw = render(random_shot(0, size, "street", focal_px)).image
     if kind == "spikes":
-        check_window(settings, window := window or source.window)
+        window = window or settings.usual_window
+        settings.check_window(window)
         raw = simulate_window(grey(raw), np.full((2, 1, 1), 2.0), frames=window).unpack()
-    result = (source.predict_spikes if kind == "spikes" else source.predict_image)(raw, focal_px)
-    expected = list(result.planes().values())
-    feed = {str(kind): raw} | ({"focal_px": np.array(focal_px, np.float32)} if settings.uses_focal else {})
 
-    exporter_log = logging.getLogger("torch.onnx")
-    level = exporter_log.level
-    exporter_log.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                _RawToMetres(network, size, kind == "spikes").eval(),
-                tuple(map(torch.from_numpy, feed.values())),
-                input_names=list(feed),
-                output_names=OUTPUT_NAMES[: len(expected)],
-                opset_version=18,
-                verbose=False,
-            )
-    finally:
-        exporter_log.setLevel(level)
+    def planes_from(engine: Engine) -> np.ndarray:
+        model = Model("export", "", settings, engine)
+        result = model.predict_image(raw, focal_px) if kind == "image" else model.predict_spikes(pack(raw), focal_px)
+        return np.stack(list(result.planes().values()))
+
+    expected = planes_from(TorchEngine(network, "float32"))
+    feed = {str(kind): raw} | ({"focal_px": np.array(focal_px, np.float32)} if settings.uses_focal else {})
+    program = torch.onnx.export(
+        _RawToMetres(network, kind == "spikes").eval(),
+        tuple(map(torch.from_numpy, feed.values())),
+        input_names=list(feed),
+        output_names=OUTPUT_NAMES[: len(expected)],
+        opset_version=18,
+        verbose=False,
+    )
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the exporting machine's paths
     program.model.metadata_props.update(unit="metres along the optical axis", settings=settings.model_dump_json())
     with atomic_path(path) as partial:
         program.save(partial, external_data=False)
-        difference = float(np.abs(np.stack(_run_onnx(partial, feed)) / np.stack(expected) - 1).max())
+        difference = float(np.abs(planes_from(OnnxEngine(partial)) / expected - 1).max())
         if not difference <= TOLERANCE:
             raise SpikeDepthError(
                 f"The exported model differs from its source by {difference:.2%}, so it was not kept."

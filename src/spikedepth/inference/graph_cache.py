@@ -1,79 +1,63 @@
-"""Traced graphs on disk, so that only a model's first use needs PyTorch."""
+"""Finding a model's graph: shipped, or else converted once with PyTorch and kept in the user's cache."""
 
 import hashlib
-import json
-import os
-import shutil
+import inspect
+import threading
 import warnings
-import zlib
-from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from filelock import FileLock
-from platformdirs import user_cache_path
-
+from spikedepth import extras
+from spikedepth.camera import Size
 from spikedepth.errors import SpikeDepthWarning
+from spikedepth.frames import InputKind
+from spikedepth.inference.graphs import SHIPPED_GRAPHS, Graph, graph_name
 from spikedepth.inference.openvino_import import openvino
+from spikedepth.networks.settings import ModelSettings
+from spikedepth.ownership import CACHE_VARIABLE, cache_root
 
-CACHE_VARIABLE = "SPIKEDEPTH_CACHE"
-STAGES = ("features", "read_out")
-_KEPT_ENTRIES = 24
-_CHECKSUMS = "checksums.json"
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("spikedepth")) / "graphs"
+_KEPT_ENTRIES = 48
+_converting = threading.Lock()  # torch.export is not safe in several threads
 
 
-def _entry_name(description: str) -> str:
-    """Changes with the model, with OpenVINO, and with any of our code that shapes a graph."""
+def _source_hash(settings: ModelSettings) -> str:
+    """Changes with any code that shapes a graph."""
     package = Path(__file__).parent.parent
-    digest = hashlib.sha256(f"{description} {openvino().__version__}".encode())
-    for source in (*sorted(package.glob("networks/*.py")), package / "inference/conversion.py"):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:24]
+    sources = [*sorted(package.glob("networks/*.py")), package / "inference/conversion.py"]
+    sources.append(Path(inspect.getfile(type(settings))))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
-def _checksums(entry: Path) -> str:
-    return json.dumps(
-        {path.name: zlib.crc32(path.read_bytes()) for path in sorted(entry.iterdir()) if path.name != _CHECKSUMS}
-    )
-
-
-def is_cached(description: str) -> bool:
-    return (cache_folder() / _entry_name(description) / _CHECKSUMS).is_file()
-
-
-def _read(entry: Path) -> dict[str, Any]:
-    return {stage: openvino().Core().read_model(entry / f"{stage}.xml") for stage in STAGES}
-
-
-def _store(entry: Path, graphs: dict[str, Any]) -> None:
-    others = sorted(filter(Path.is_dir, entry.parent.iterdir()), key=lambda path: path.stat().st_mtime)
-    for stale in (entry, *others[:-_KEPT_ENTRIES]):
-        shutil.rmtree(stale, ignore_errors=True)
-    entry.mkdir()
-    for stage, graph in graphs.items():
-        openvino().save_model(graph, entry / f"{stage}.xml", compress_to_fp16=False)
-    _read(entry)  # what a full disk cut short must not get its checksums
-    (entry / _CHECKSUMS).write_text(_checksums(entry))
-
-
-def cached_graphs(description: str, trace: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """The graphs for `description`, from the cache if its entry is whole, else traced and stored."""
-    entry, trace = cache_folder() / _entry_name(description), cache(trace)
+def _store(graph: Graph, entry: Path) -> None:
     try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry.parent / "lock"):
-            checksums = entry / _CHECKSUMS
-            if not (checksums.is_file() and checksums.read_bytes() == _checksums(entry).encode()):
-                _store(entry, trace())
-            entry.touch()
-            return _read(entry)
-    except (OSError, RuntimeError) as error:
-        graphs = trace()
+        graph.write(entry)
+        for stale in sorted(entry.parent.glob("*.zip"), key=lambda path: path.stat().st_mtime)[:-_KEPT_ENTRIES]:
+            stale.unlink(missing_ok=True)
+    except OSError as error:
         message = f"Could not cache the model in {entry.parent} ({error}). Set {CACHE_VARIABLE} for quicker starts."
         warnings.warn(message, SpikeDepthWarning, stacklevel=2)
-        return graphs
+
+
+def _cached(entry: Path) -> Graph | None:
+    try:
+        graph = Graph.read(entry)
+    except Exception:  # absent or damaged
+        return None
+    with suppress(OSError):  # the folder may be read-only
+        entry.touch()
+    return graph
+
+
+def find_graph(settings: ModelSettings, kind: InputKind, size: Size | None, backbone: Path | None) -> Graph:
+    """The graph for a kind of input. `size` is None where one graph serves every size."""
+    if (shipped := SHIPPED_GRAPHS / graph_name(settings, kind)).is_file():
+        return Graph.read(shipped)
+    entry = cache_root() / "graphs" / graph_name(settings, kind, size, openvino().__version__, _source_hash(settings))
+    with _converting:
+        if (graph := _cached(entry)) is None:
+            extras.require("torch", f"The first run of a {settings.architecture} model with these settings")
+            from spikedepth.inference.conversion import convert
+
+            graph = convert(settings, kind, size, backbone)
+            _store(graph, entry)
+    return graph

@@ -2,22 +2,27 @@
 
 import ctypes
 import os
+import re
 import sys
 import warnings
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from spikedepth import extras
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning
-from spikedepth.inference.engine import Precision
+from spikedepth.inference.checked_engine import CheckedEngine
+from spikedepth.inference.checkpoint import Checkpoint
+from spikedepth.inference.cpu_engine import CpuEngine
+from spikedepth.inference.engine import Engine, Precision
 from spikedepth.inference.model import Model
-from spikedepth.networks.card import AUTHORS_SUFFIXES, DEFAULT_MODEL, find_checkpoint, read_card, transformers_source
-from spikedepth.networks.pretrained import backbone_file, sha256
-from spikedepth.networks.settings import BaseSettings
+from spikedepth.inference.onnx_engine import OnnxEngine
+from spikedepth.networks.card import DEFAULT_MODEL, find_checkpoint, transformers_source
+from spikedepth.networks.pretrained import sha256
 from spikedepth.spikes.reconstruction import METHODS
 
 if TYPE_CHECKING:
-    from spikedepth.networks.layers import DepthNetwork
+    from spikedepth.networks.network import DepthNetwork
 
 
 def _has_cuda() -> bool:
@@ -26,64 +31,82 @@ def _has_cuda() -> bool:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         return False
+    if extras.missing("gpu"):
+        return False
     import torch
 
     return torch.cuda.is_available()
 
 
-def inference_network(path: Path, backbone: Path | None = None) -> "DepthNetwork":
-    """A checkpoint's network with its adapters folded in."""
-    from spikedepth.networks.checkpoints import load_network
-    from spikedepth.networks.dinov2 import AdaptedLinear
-
-    network = load_network(path, backbone)
-    for module in network.modules():
-        if isinstance(module, AdaptedLinear):
-            module.merge()
-    return network.requires_grad_(False)
-
-
-def _torch_device(device: str) -> str:
-    if device.partition(":")[0] not in ("auto", "cpu", "cuda"):
+def _chosen_device(device: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise SpikeDepthError(f"The device is 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
     if device != "cpu" and _has_cuda():
         return device if ":" in device else f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     if device.startswith("cuda"):
+        extras.require("gpu", "The GPU")
         raise SpikeDepthError("PyTorch finds no CUDA device here. Use the device 'cpu'.")
     return "cpu"
 
 
+def load_network(model: str | Path = DEFAULT_MODEL, backbone: str | Path | None = None) -> "DepthNetwork":
+    """A model as a torch.nn.Module on the CPU, in evaluation mode. The arguments are those of `load_model`."""
+    extras.require("torch", "load_network")
+    from spikedepth.networks import checkpoints
+
+    return checkpoints.load_network(model, backbone)
+
+
+def inference_network(path: Path, backbone: Path | None = None) -> "DepthNetwork":
+    """A checkpoint's network with LoRA folded in."""
+    extras.require("torch", "A PyTorch network")
+    return Checkpoint.read(path, backbone).network()
+
+
+def _eager_engine(checkpoint: Checkpoint, device: str, precision: Precision) -> Engine:
+    extras.require("torch", f"The model {checkpoint.settings.architecture}")
+    from spikedepth.inference.torch_engine import TorchEngine
+
+    return TorchEngine(checkpoint.network().to(device), precision)
+
+
+def _batched_engine(checkpoint: Checkpoint, device: str, precision: Precision) -> Engine:
+    from spikedepth.inference.gpu_engine import BatchedEngine
+
+    return BatchedEngine(checkpoint.network().to(device), precision)
+
+
+def _checkpoint_engine(checkpoint: Checkpoint, device: str, precision: Precision) -> Engine:
+    recurrent = checkpoint.settings.recurrent
+    if device == "cpu":
+        return _eager_engine(checkpoint, device, precision) if recurrent else CpuEngine(checkpoint, precision)
+    on_gpu = [_eager_engine] if recurrent else [_batched_engine, _eager_engine]
+    paths = [partial(make, checkpoint, device, precision) for make in on_gpu]
+    paths.append(partial(_checkpoint_engine, checkpoint, "cpu", precision))
+    return CheckedEngine(checkpoint.settings, paths, partial(_eager_engine, checkpoint, "cpu", "float32"))
+
+
 def _from_transformers(name: str, source: str, device: str) -> Model:
+    extras.require("transformers", f"The model {name}")
     from spikedepth.inference.transformers_engine import TransformersEngine
 
-    engine = TransformersEngine(source, device)
-    if not engine.settings.metric:
+    on_cpu = TransformersEngine(source)
+    if not on_cpu.settings.metric:
         message = f"{name} gives relative depth, not metres: a result's `depth` is NaN, and `relative` holds it."
         warnings.warn(message, SpikeDepthWarning, stacklevel=3)
-    return Model(name, engine.fingerprint, engine.settings, engine)
+    engine: Engine = on_cpu
+    if device != "cpu":
+        paths = [partial(on_cpu.on, device), partial(on_cpu.on, "cpu")]
+        engine = CheckedEngine(on_cpu.settings, paths, reference=paths[-1])
+    return Model(name, on_cpu.fingerprint, on_cpu.settings, engine)
 
 
-def _from_checkpoint(name: str, path: Path, device: str, precision: Precision, backbone: Path | None) -> Model:
-    fingerprint = sha256(path)
-
-    @cache
-    def network() -> "DepthNetwork":
-        if sha256(path) != fingerprint:
-            raise SpikeDepthError(f"{path} has changed since it was loaded. Load it again.")
-        return inference_network(path, backbone)
-
-    settings = network().settings if path.suffix in AUTHORS_SUFFIXES else read_card(path).settings
-    if device != "cpu" or settings.recurrent:
-        from spikedepth.inference.torch_engine import BatchedEngine, TorchEngine
-
-        kind = TorchEngine if settings.recurrent else BatchedEngine
-        return Model(name, fingerprint, settings, kind(network().to(device), precision))
-    from spikedepth.inference.cpu_engine import CpuEngine
-
-    engine = CpuEngine(settings, fingerprint, network, precision)
-    if isinstance(settings, BaseSettings) and (backbone or not engine.has_cached_graphs()):
-        backbone_file(settings, backbone)  # so that a missing or wrong one is reported once, not for every input
-    return Model(name, fingerprint, settings, engine)
+def _from_onnx(path: Path) -> Model:
+    engine = OnnxEngine(path)
+    model = Model(str(path), sha256(path), engine.settings, engine)
+    if engine.kind == "spikes":
+        model.window = engine.shape[0]
+    return model
 
 
 def load_model(
@@ -93,7 +116,7 @@ def load_model(
     precision: Precision = "auto",
     backbone: str | Path | None = None,
 ) -> Model:
-    """Load "base", "tiny", "nrf", a checkpoint, a training folder, a hub id or the Spike-T authors' .pth.tar.
+    """Load "base", "tiny", "nrf", a checkpoint, a training folder, an exported .onnx, a hub id or Spike-T's .pth.tar.
 
     A hub id or folder may also hold a transformers depth model. "tfp+", "tfi+" or "tfstp+" before an image model's
     name gives it spikes through that reconstruction.
@@ -108,7 +131,12 @@ def load_model(
         if not inner.settings.takes_images:
             raise SpikeDepthError(f"{second_stage} does not take images, so it cannot follow a reconstruction.")
         return Model(str(model), f"{method}+{inner.sha256}", inner.settings, inner.engine, method)
-    device = _torch_device(device)
+    if Path(model).suffix.lower() == ".onnx":
+        if device not in ("auto", "cpu"):
+            raise SpikeDepthError(f"An exported file runs on the CPU here, not on {device!r}. Use its checkpoint.")
+        return _from_onnx(Path(model))
+    device = _chosen_device(device)
     if source := transformers_source(model):
         return _from_transformers(str(model), source, device)
-    return _from_checkpoint(str(model), find_checkpoint(model), device, precision, Path(backbone) if backbone else None)
+    checkpoint = Checkpoint.read(find_checkpoint(model), Path(backbone) if backbone else None)
+    return Model(str(model), checkpoint.sha256, checkpoint.settings, _checkpoint_engine(checkpoint, device, precision))

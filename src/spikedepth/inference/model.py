@@ -16,7 +16,6 @@ from spikedepth.formats.images import as_rgb
 from spikedepth.frames import Frame
 from spikedepth.inference.engine import Engine
 from spikedepth.inference.estimator import Estimator
-from spikedepth.networks.inputs import check_window
 from spikedepth.networks.settings import ModelSettings
 from spikedepth.spikes.packing import PackedFrames, pack
 from spikedepth.spikes.recording import Recording, checked_rate, open_recording
@@ -124,7 +123,7 @@ class Model:
         """The windows that `stream` gives to its estimator."""
         window = self.window if window is None else window
         stride = window if stride is None else stride
-        check_window(self.settings, window)
+        self.settings.check_window(window)
         if stride < 1:
             raise SpikeDepthError(f"The stride must be at least 1 frame, not {stride}.")
         source = open_recording(source) if isinstance(source, Path | str) else source
@@ -133,7 +132,8 @@ class Model:
             recording = source
             starts = recording.window_starts(window, stride, start, stop)
             windows = ((first, recording.packed(first, first + window)) for first in starts)
-            focal_px = Lens().camera(source.size, source.path) if focal_px is None else focal_px
+            if not isinstance(focal_px, Camera):
+                focal_px = Lens(focal_px=focal_px).camera(source.size, source.path)
             rate_hz = source.rate_hz if rate_hz is None else rate_hz
         elif isinstance(source, np.ndarray):
             array = source

@@ -25,3 +25,8 @@ def openvino() -> Any:
             del sys.modules[_TELEMETRY]
             if loaded:
                 sys.modules[_TELEMETRY] = loaded
+
+
+@cache
+def core() -> Any:
+    return openvino().Core()

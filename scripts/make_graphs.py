@@ -1,0 +1,24 @@
+"""Rewrites the graphs that ship in src/spikedepth/graphs. Run `make graphs` whenever a shipped network changes.
+
+Name architectures to redo only those.
+"""
+
+import sys
+
+from spikedepth.inference.conversion import convert
+from spikedepth.inference.graphs import SHIPPED_GRAPHS, graph_name, shipped_variants
+
+
+def main() -> None:
+    variants = {graph_name(settings, kind): (settings, kind) for settings, kind in shipped_variants()}
+    for name, (settings, kind) in variants.items():
+        if settings.architecture in sys.argv or len(sys.argv) == 1:
+            convert(settings, kind).write(SHIPPED_GRAPHS / name)
+            print(name, flush=True)
+    for path in SHIPPED_GRAPHS.glob("*.zip"):
+        if path.name not in variants:
+            path.unlink()
+
+
+if __name__ == "__main__":
+    main()

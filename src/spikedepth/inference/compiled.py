@@ -1,0 +1,62 @@
+"""An OpenVINO model compiled for this CPU, which any number of threads may call."""
+
+import os
+import queue
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from spikedepth.inference.openvino_import import core
+
+_MOST_WORKERS = 8
+# OpenVINO's bindings set up static objects during a first call, and release the GIL meanwhile. A second thread would
+# then wait for those objects while holding the GIL, for ever. So a model's first call is made by one thread alone.
+_first_call = threading.Lock()
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+def cpu_workers() -> int:
+    return min(usable_cores(), _MOST_WORKERS)
+
+
+class Compiled:
+    def __init__(self, model: Any, dtype: str, streams: int) -> None:
+        """`dtype` is "f32" or "bf16". The cores are shared between `streams` calls at once."""
+        options = {
+            "INFERENCE_PRECISION_HINT": dtype,
+            "NUM_STREAMS": streams,
+            "INFERENCE_NUM_THREADS": usable_cores(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._model = core().compile_model(model, "CPU", options)
+        self._input_names = [port.get_any_name() for port in model.inputs]
+        self._idle_requests = queue.SimpleQueue[Any]()
+        self._has_run = False
+
+    def __call__(self, arrays: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """The outputs, from the inputs by name. Those that the model does not take are ignored."""
+        # A strided or read-only array would take another path through the bindings, with a first call of its own.
+        inputs = [np.require(arrays[name], requirements=["C", "W"]) for name in self._input_names]
+        if self._has_run:
+            return self._infer(inputs)
+        with _first_call:
+            if not self._has_run:
+                outputs = self._infer(inputs)
+                self._has_run = True
+                return outputs
+        return self._infer(inputs)
+
+    def _infer(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        try:
+            request = self._idle_requests.get_nowait()
+        except queue.Empty:
+            request = self._model.create_infer_request()
+        outputs = list(request.infer(inputs, share_inputs=True).values())
+        self._idle_requests.put(request)
+        return outputs
