@@ -1,22 +1,25 @@
+import json
 import math
+import shutil
 
-import h5py
 import numpy as np
 import pytest
-from conftest import SHARED, needs_shared
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 from scipy.io import savemat
+from test_datasets import dense_sequence
 
 import spikedepth as sd
-from spikedepth.datasets.dense import read_timestamps
-from spikedepth.datasets.opening import open_dataset
-from spikedepth.datasets.samples import Example, Reading, hold_out
+from spikedepth.datasets.opening import open_samples
+from spikedepth.datasets.samples import DatasetOptions, Example
 from spikedepth.datasets.views import Conditions, as_spikes, resize_label
 from spikedepth.evaluation import metrics
 from spikedepth.evaluation.protocols import PROTOCOLS
+from spikedepth.networks.card import METADATA_KEY, SHIPPED
 
 TRUTH, PREDICTION = np.array([2.0, 2.0]), np.array([4.0, 1.0])
 
@@ -94,26 +97,11 @@ def test_nyu_crop_cap_and_frame_weights(cli, tmp_path):
     assert cli("evaluate", data, "--predictions", maps, "--protocol", "nyu", "--json").json()["abs_rel"] == 0.5
 
 
-def test_pairing_faults_are_named(pairs):
-    np.save(pairs / "depth/0.npy", np.ones((48, 48)))
-    with pytest.raises(sd.SpikeDepthError, match="aspect"):
-        open_dataset(pairs, Reading(), "test")[0].load()
-    (pairs / "depth/3.npy").unlink()
-    with pytest.raises(sd.SpikeDepthError, match=r"3\.png"):
-        open_dataset(pairs, Reading(), "test")
-
-
 def test_sparse_labels_survive_shrinking():
     depth = np.full((40, 40), np.nan, np.float32)
     depth[0, 0], depth[39, 21] = 2, 5
     label = resize_label(depth, (4, 4))
     assert (label[0, 0], label[3, 2], np.isfinite(label).sum()) == (2, 5, 2)
-
-
-def test_validation_is_held_out_in_runs():
-    training, validation = hold_out(list(range(100)), 0.1)
-    assert sorted(training + validation) == list(range(100))
-    assert len(validation) == 10 and (np.diff(validation) > 1).sum() == 1
 
 
 def test_as_spikes_takes_the_central_view(street):
@@ -123,33 +111,6 @@ def test_as_spikes_takes_the_central_view(street):
     assert view.pixels((480, 640)) == (slice(40, 440), slice(0, 640))
     assert (shown.camera.focal_px, shown.spikes.size, len(shown.spikes)) == (320, (250, 400), 128)
     assert shown.spikes.mean_rate() == pytest.approx(0.0347, rel=0.03)
-
-
-@pytest.mark.parametrize(
-    "text", ["0 0.5\n1 0.75", "\ufeffindex,time\r\n0,0.5\r\n\r\n1,0.75\r\n", "# x\n0\t0.5\n1\t7.5e-1\n"]
-)
-def test_timestamps_as_people_save_them(tmp_path, text):
-    (tmp_path / "t.txt").write_bytes(text.encode())
-    numbers, seconds = read_timestamps(tmp_path / "t.txt")
-    assert (numbers, seconds.tolist()) == ([0, 1], [0.5, 0.75])
-
-
-def dense_sequence(folder, spike_times, depth_times, size=(8, 8)):
-    for part, times in (("spike/r128", spike_times), ("depth/data", depth_times)):
-        (folder / part).mkdir(parents=True)
-        (folder / part / "timestamps.txt").write_text("".join(f"{k} {time}\n" for k, time in enumerate(times)))
-    for k in range(len(spike_times)):
-        np.save(folder / f"spike/r128/spike_{k:010d}.npy", np.ones((128, *size), bool))
-    for k in range(len(depth_times)):
-        np.save(folder / f"depth/data/depth_{k:010d}.npy", np.full((*size, 1), k + 1.0))
-
-
-def test_dense_pairs_by_timestamp(tmp_path):
-    dense_sequence(tmp_path / "DENSE/train/a", [0, 0.1, 0.25], [0, 0.05, 0.1, 0.2, 0.3])
-    assert [s.load().depth[0, 0] for s in open_dataset(tmp_path, Reading(), "train")] == [3, 4]
-    dense_sequence(tmp_path / "DENSE/test/a", [0, 0.1], [0, 0.105])
-    with pytest.raises(sd.SpikeDepthError, match="stamped"):
-        open_dataset(tmp_path, Reading(), "test")
 
 
 def test_dense_protocol_is_the_authors_scorer(cli, tmp_path):
@@ -163,17 +124,6 @@ def test_dense_protocol_is_the_authors_scorer(cli, tmp_path):
     assert scores["frames"] == 1
     assert scores["spike_t_sq_rel"] == pytest.approx((near**2 + 0.99**2) / 2, rel=1e-5)
     assert scores["spike_t_abs_rel_under_10m"] == pytest.approx(near, rel=1e-5)
-
-
-def test_official_nyu_files(tmp_path):
-    images = np.random.default_rng(0).integers(0, 255, (3, 3, 640, 480), np.uint8)
-    with h5py.File(tmp_path / "nyu_depth_v2_labeled.mat", "w") as file:
-        file["images"], file["depths"] = images, np.arange(1, 4.0)[:, None, None] * np.ones((640, 480))
-    savemat(tmp_path / "splits.mat", {"trainNdxs": [[1], [3]], "testNdxs": [[2]]})
-    (example,) = (sample.load() for sample in open_dataset(tmp_path, Reading(), "test"))
-    assert (example.depth.shape, example.depth[0, 0], example.camera.fx) == ((480, 640), 2, 518.86)
-    assert (example.image[5, 9] == images[1, :, 9, 5]).all()
-    assert len(open_dataset(tmp_path / "nyu_depth_v2_labeled.mat", Reading(), "train")) == 2
 
 
 @pytest.mark.parametrize(("protocol", "abs_rel"), [("make3d", 1), ("make3d-c2", 0.2 * 0.75 + 0.8)])
@@ -192,8 +142,8 @@ def test_make3d_c1_and_c2(cli, tmp_path, protocol, abs_rel):
 def test_spike_stereo_layout(cli, tmp_path, street, street_spikes):
     clip = tmp_path / "outdoor/left/0001/0000"
     sd.write_dat(clip / "0000.dat", street_spikes)
-    np.save(clip / "0000_gt.npy", street.depth)
-    (example,) = (sample.load() for sample in open_dataset(tmp_path, Reading(), "test"))
+    np.save(clip / "0000_gt.npy", street.depth[::-1])
+    (example,) = (sample.load() for sample in open_samples(tmp_path, DatasetOptions(), "test"))
     assert np.array_equal(example.spikes.unpack(), street_spikes[136:264])
     scores = cli("evaluate", tmp_path, "--model", "tiny", "--focal", 400, "--json").json()
     assert scores["input"] == "spikes" and scores["delta3"] > 0.5
@@ -220,8 +170,45 @@ def test_a_labels_sky_does_not_count_by_default(cli, tmp_path, pairs):
     assert cli("evaluate", pairs, "--predictions", tmp_path / "saved", "--json").json()["abs_rel"] == 0
 
 
-@needs_shared
-def test_real_make3d_has_the_ground_at_the_bottom():
-    for sample in open_dataset(SHARED / "data/make3d", PROTOCOLS["make3d"].reading(), "test"):
-        depth = sample.load().depth
-        assert np.median(depth[-40:]) < np.median(depth[:200]) / 2
+def test_the_garg_and_eigen_crops():
+    assert PROTOCOLS["kitti"].crop.pixels((375, 1242)) == (slice(153, 371), slice(44, 1197))
+    assert PROTOCOLS["kitti"].crop.pixels((352, 1216)) == (slice(143, 349), slice(43, 1172))
+    assert PROTOCOLS["nyu"].crop.pixels((480, 640)) == (slice(45, 471), slice(41, 601))
+
+
+def test_max_depth(cli, tmp_path, pairs):
+    maps = saved(tmp_path / "p", {str(index): np.full((48, 64), 9.0) for index in range(8)})
+    scores = cli("evaluate", pairs, "--predictions", maps, "--max-depth", 5, "--json").json()
+    assert (scores["abs_rel"], scores["depth_cap_m"]) == (1.5, 5)  # 9 m is clipped to 5, where the truth is 2
+    assert "--max-depth" in cli("evaluate", pairs, "--predictions", maps, "--max-depth", 0, status=1).err
+
+
+def with_training_frames(path, samples):
+    with safe_open(SHIPPED / "nrf.safetensors", "np") as file:
+        card = json.loads(file.metadata()[METADATA_KEY])
+    card["training"] = {"training_frames": [sample.fingerprint for sample in samples]}
+    save_file(load_file(SHIPPED / "nrf.safetensors"), path, {METADATA_KEY: json.dumps(card)})
+    return path
+
+
+def test_training_frames_are_left_out_unless_asked_for(cli, tmp_path, pairs):
+    samples = open_samples(pairs, DatasetOptions(), "train")
+    tuned = with_training_frames(tmp_path / "some.safetensors", samples[:6])
+    overfitted = with_training_frames(tmp_path / "all.safetensors", samples)
+    moved = shutil.copytree(pairs, tmp_path / "moved", copy_function=shutil.copy)
+    for part, suffix in (("rgb", "png"), ("depth", "npy")):
+        (moved / f"{part}/0.{suffix}").rename(moved / f"{part}/renamed.{suffix}")
+    columns = cli("evaluate", moved, "-m", "nrf", "-m", tuned, "--json").json()
+    assert [(column["frames"], column["training_frames_left_out"]) for column in columns] == [(2, 6), (2, 6)]
+    assert "2 frames (6 training frames left out)" in cli("evaluate", moved, "-m", tuned).out
+    asked = cli("evaluate", moved, "-m", tuned, "--include-training-frames")
+    assert "8 frames (including 6 training frames)" in asked.out
+    assert "--include-training-frames" in cli("evaluate", moved, "-m", overfitted, status=1).err
+
+
+def test_a_report_replaces_no_label_and_no_file_of_the_users(cli, tmp_path, pairs):
+    command = "evaluate", pairs, "--predictions", pairs / "depth", "--report"
+    assert "is an input" in cli(*command, pairs / "rgb/3.png", "--overwrite", status=1).err
+    (tmp_path / "notes.html").write_text("mine")
+    assert "--overwrite" in cli(*command, tmp_path / "notes.html", status=1).err
+    assert (tmp_path / "notes.html").read_text() == "mine"

@@ -6,14 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from spikedepth.datasets.pairs import load_files
-from spikedepth.datasets.samples import Example, Reading, Sample, Split
+from spikedepth.datasets.pairs import LabelledFiles
+from spikedepth.datasets.samples import DatasetOptions, Example, Sample, Split
+from spikedepth.datasets.splits import read_split
 from spikedepth.errors import SpikeDepthError
+from spikedepth.formats.calibration import Lens
 from spikedepth.formats.event_files import read_events
 from spikedepth.formats.tables import read_table, require_rows
 from spikedepth.sidecars import SIDECAR_NAME
 
-_STEP_BACK_S, _LATEST_S = 0.01, 1e-5
+LENS = Lens(fov_deg=83)
+_STEP_BACK_S = 0.01
+_LATEST_S = 1e-5
 _UNSCORED = 2
 
 
@@ -25,15 +29,15 @@ def read_timestamps(path: Path) -> tuple[list[int], np.ndarray]:
     return [int(number) for number in rows[:, 0]], rows[:, 1]
 
 
-def _load(how: Reading, events: Path | None, depth: Path, frame: Path | None, spikes: Path | None) -> Example:
-    example = load_files(how, depth, frame, spikes, depth.parents[2] / SIDECAR_NAME)
-    return replace(example, events=partial(read_events, events)) if events else example
+def _load(files: LabelledFiles, events: Path | None) -> Example:
+    return replace(files.load(), events=partial(read_events, events) if events else None)
 
 
-def _sequence(folder: Path, how: Reading) -> list[Sample]:
+def _sequence(folder: Path, options: DatasetOptions) -> list[Sample]:
     """DENSE itself has no spikes; there, each depth map is a sample."""
-    spikes = folder / "spike" / f"r{how.window}"
-    spikes, depths = spikes if spikes.is_dir() else folder / "spike/r128", folder / "depth/data"
+    spikes = folder / "spike" / f"r{options.window}"
+    spikes = spikes if spikes.is_dir() else folder / "spike/r128"
+    depths = folder / "depth/data"
     has_spikes = (folder / "spike").is_dir()
     numbers, times = read_timestamps((spikes if has_spikes else depths) / "timestamps.txt")
     depth_numbers, depth_times = read_timestamps(depths / "timestamps.txt")
@@ -48,18 +52,25 @@ def _sequence(folder: Path, how: Reading) -> list[Sample]:
                 f"No depth map in {depths} is stamped at or just before spike file {number}, {time_s} s."
             )
         stamp = f"{depth_numbers[match]:010d}"
-        frame, events = folder / f"rgb/frames/frame_{stamp}.png", folder / f"events/data/events_{stamp}.npy"
-        has_image, has_events = frame.is_file() or not has_spikes, events.is_file()
-        load = partial(
-            _load,
-            how,
-            events if has_events else None,
+        frame = folder / f"rgb/frames/frame_{stamp}.png"
+        events = folder / f"events/data/events_{stamp}.npy"
+        files = LabelledFiles(
+            options,
             depths / f"depth_{stamp}.npy",
-            frame if has_image else None,
+            frame if frame.is_file() or not has_spikes else None,
             spikes / f"spike_{number:010d}.npy" if has_spikes else None,
+            (folder / SIDECAR_NAME,),
         )
-        name = f"{folder.name}/{number:010d}"
-        samples.append(Sample(name, load, has_image, has_spikes, has_events, samples, len(samples)))
+        samples.append(
+            replace(
+                files.sample(f"{folder.name}/{number:010d}"),
+                load=partial(_load, files, events if events.is_file() else None),
+                has_events=events.is_file(),
+                sequence=samples,
+                position=len(samples),
+                files=(*files.paths, events),
+            )
+        )
     return samples
 
 
@@ -71,15 +82,13 @@ def _sequences(folder: Path) -> list[Path]:
     return [folder] if _is_sequence(folder) else sorted(filter(_is_sequence, folder.glob("*")))
 
 
-def open_dense(folder: Path, how: Reading, split: Split) -> list[Sample] | None:
+def open_dense(folder: Path, options: DatasetOptions, split: Split) -> list[Sample] | None:
     """A split of the data set at `folder`, or all of it if `folder` is itself a split or a sequence."""
     folder = folder / "DENSE" if (folder / "DENSE").is_dir() else folder
-    if not any(_sequences(folder / name) for name in ("train", "validation", "test")):
-        if not _sequences(folder):
-            return None
-        if split == "validation":
-            return []
-    else:
-        folder = folder / split
-    skip = _UNSCORED * (how.spike_t_rules and split == "test")
-    return [sample for sequence in _sequences(folder) for sample in _sequence(sequence, how)[skip:]]
+    options = replace(options, usual_lens=options.usual_lens or LENS)
+    skip = _UNSCORED if options.spike_t_rules and split == "test" else 0
+
+    def read(part: Path) -> list[Sample]:
+        return [sample for sequence in _sequences(part) for sample in _sequence(sequence, options)[skip:]]
+
+    return read_split(folder, split, _sequences, read)

@@ -1,54 +1,50 @@
-"""Recognising a data set by its layout."""
+"""The layouts of labelled data, by name."""
 
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
 from spikedepth.datasets.dense import open_dense
 from spikedepth.datasets.make3d import open_make3d
 from spikedepth.datasets.nyu import open_nyu
-from spikedepth.datasets.pairs import load_files, open_pairs, require_partners
-from spikedepth.datasets.samples import Reading, Sample, Split
-from spikedepth.errors import SpikeDepthError
-from spikedepth.formats.folders import files_under
-from spikedepth.sidecars import SIDECAR_NAME
+from spikedepth.datasets.pairs import open_pairs
+from spikedepth.datasets.samples import SPLITS, DatasetOptions, Sample, Split
+from spikedepth.datasets.spike_stereo import open_spike_stereo
+from spikedepth.datasets.tum import open_tum
+from spikedepth.errors import SpikeDepthError, option
+
+Opener = Callable[[Path, DatasetOptions, Split], list[Sample] | None]
+"""Gives a split's samples, or None if the data is not in its layout."""
+
+LAYOUTS: dict[str, tuple[Opener, str]] = {
+    "nyu": (open_nyu, "nyu_depth_v2_labeled.mat beside splits.mat"),
+    "dense": (open_dense, "sequences that each have depth/data/timestamps.txt"),
+    "tum": (open_tum, "rgb/ and depth/ with files named or listed by time"),
+    "pairs": (open_pairs, "depth/ beside rgb/, color/ or spikes/"),
+    "make3d": (open_make3d, "img-ID.jpg with depth_sph_corr-ID.mat"),
+    "spike-stereo": (open_spike_stereo, "NAME.dat with NAME_gt.npy"),
+}
+"""Each with what it looks for. Unless one is named, the first that fits is used."""
 
 
-def _open_pair_folders(folder: Path, how: Reading, split: Split) -> list[Sample] | None:
-    if (folder / "depth").is_dir():
-        return [] if split == "validation" else open_pairs(folder, how)
-    if any((folder / name / "depth").is_dir() for name in ("train", "validation", "test")):
-        return open_pairs(folder / split, how)
-    return None
-
-
-def _open_spike_stereo(folder: Path, how: Reading, split: Split) -> list[Sample] | None:
-    """PKU Spike-Stereo: every NAME.dat, at any depth, has NAME_gt.npy beside it."""
-    labels = {path: path.with_name(f"{path.stem}_gt.npy") for path in files_under(folder, {".dat"})}
-    if not any(label.is_file() for label in labels.values()):
-        return None
-    require_partners([path for path, label in labels.items() if not label.is_file()], "NAME_gt.npy")
-    return [
-        Sample(
-            path.relative_to(folder).with_suffix("").as_posix(),
-            partial(load_files, how, label, None, path, folder / SIDECAR_NAME),
-            has_image=False,
-            has_spikes=True,
-        )
-        for path, label in labels.items()
-        if split != "validation"
-    ]
-
-
-def open_dataset(path: Path, how: Reading, split: Split) -> list[Sample]:
+def open_samples(path: Path, options: DatasetOptions, split: Split, layout: str | None = None) -> list[Sample]:
     """A split of the data at `path`. Data with no splits is all "train" or all "test", and has no "validation"."""
+    if layout is not None and layout not in LAYOUTS:
+        raise SpikeDepthError(f"{option('layout', '--layout')} is one of {', '.join(LAYOUTS)}, not {layout!r}.")
+    if split not in SPLITS:
+        raise SpikeDepthError(f"{option('split', '--split')} is one of {', '.join(SPLITS)}, not {split!r}.")
     if not path.exists():
         raise SpikeDepthError(f"{path} does not exist.")
-    for opener in (open_nyu, open_dense, _open_pair_folders, open_make3d, _open_spike_stereo):
-        if (samples := opener(path, how, split)) is not None:
-            if not samples and split != "validation":
-                raise SpikeDepthError(f"{path} has no labelled frames to {split} on.")
+    tried = {name: entry for name, entry in LAYOUTS.items() if layout in (None, name)}
+    for name, (opener, expected) in tried.items():
+        samples = opener(path, options, split)
+        if samples or (samples is not None and split == "validation"):
             return samples
-    raise SpikeDepthError(
-        f"{path} is not labelled data that spikedepth knows. It takes a folder with depth/ beside rgb/ or spikes/, "
-        "and the layouts of DENSE-spike, Spike-Stereo, NYU Depth v2 and Make3D."
-    )
+        if samples is not None:
+            others = [other for other in SPLITS if opener(path, options, other)]
+            instead = f"It has {' and '.join(others)}." if others else f"The layout {name} has {expected}."
+            raise SpikeDepthError(f"{path} has no labelled frames to {split} on. {instead}")
+    known = "; ".join(f"{name}: {expected}" for name, (_, expected) in tried.items())
+    raise SpikeDepthError(f"{path} is not labelled data in {'that' if layout else 'a known'} layout ({known}).")
+
+
+open_dataset = open_samples

@@ -1,11 +1,15 @@
 """Folders of rgb/ (or spikes/) and depth/, paired by name."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from spikedepth.camera import same_aspect
-from spikedepth.datasets.samples import Example, Reading, Sample
+from spikedepth.datasets.samples import DatasetOptions, Example, Sample, Split
+from spikedepth.datasets.splits import read_split
 from spikedepth.depth import FAR_M, NEAREST_M, holes_as_nan
 from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.depth_files import DEPTH_SUFFIXES, read_metres
@@ -13,6 +17,9 @@ from spikedepth.formats.folders import files_under
 from spikedepth.formats.images import IMAGE_SUFFIXES, read_image
 from spikedepth.sidecars import SIDECAR_NAME
 from spikedepth.spikes.recording import RECORDING_SUFFIXES, open_recording
+
+_IMAGE_FOLDERS = ("rgb", "color", "colour", "images", "image")
+_NAMED_FILES = 5
 
 
 def by_name(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
@@ -25,51 +32,66 @@ def by_name(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
     return files
 
 
-def require_partners(paths: list[Path], lack: str) -> None:
-    if paths:
-        more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
-        raise SpikeDepthError(f"No {lack} for {', '.join(map(str, paths[:5]))}{more}. Files pair by name.")
+def require_partners(unpaired: list[Path], partner: str) -> None:
+    if unpaired:
+        named = ", ".join(map(str, unpaired[:_NAMED_FILES]))
+        more = f" and {len(unpaired) - _NAMED_FILES} more" if len(unpaired) > _NAMED_FILES else ""
+        raise SpikeDepthError(f"No {partner} for {named}{more}. Files pair by name.")
 
 
-def load_files(
-    reading: Reading, depth_path: Path, image_path: Path | None, spike_path: Path | None, *camera_paths: Path
-) -> Example:
-    """One example from its files. Of a longer recording, the middle window is used."""
-    depth = read_metres(depth_path, reading.depth_scale, reading.usual_depth_scale)
-    depth = depth.clip(NEAREST_M, FAR_M) if reading.spike_t_rules else holes_as_nan(depth)
-    image = read_image(image_path) if image_path else None
-    spikes = open_recording(spike_path, expected_size=depth.shape).middle(reading.window) if spike_path else None
-    sizes = [*([image.shape[:2]] if image is not None else []), *([spikes.size] if spikes else [])]
-    if not same_aspect(depth.shape, sizes[0]) or len(set(sizes)) > 1:
-        shown = " and ".join(f"{height}x{width}" for height, width in sizes)
-        raise SpikeDepthError(
-            f"{depth_path} is {depth.shape[0]}x{depth.shape[1]} but its input is {shown}: with another aspect "
-            "ratio they cannot show the same view."
-        )
-    camera = reading.lens.camera(sizes[0], image_path or spike_path, camera_paths, reading.usual_focal_px)
-    return Example(depth, camera, image, spikes)
+def image_folder(folder: Path) -> Path:
+    return next((folder / name for name in _IMAGE_FOLDERS if (folder / name).is_dir()), folder / "rgb")
 
 
-def open_pairs(folder: Path, reading: Reading) -> list[Sample]:
+@dataclass(frozen=True)
+class LabelledFiles:
+    """The files of one example. Of a longer recording, the middle window is used."""
+
+    options: DatasetOptions
+    label: Path
+    image: Path | None = None
+    spikes: Path | None = None
+    sidecars: tuple[Path, ...] = ()
+    """Where the data set may describe its camera, besides next to the input."""
+    label_upside_down: bool = False
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(path for path in (self.image, self.spikes, self.label, *self.sidecars) if path)
+
+    def sample(self, name: str) -> Sample:
+        return Sample(name, self.load, self.image is not None, self.spikes is not None, files=self.paths)
+
+    def load(self) -> Example:
+        options = self.options
+        depth = read_metres(self.label, options.depth_scale, options.usual_depth_scale)
+        depth = np.flipud(depth) if self.label_upside_down else depth
+        depth = depth.clip(NEAREST_M, FAR_M) if options.spike_t_rules else holes_as_nan(depth)
+        image = read_image(self.image) if self.image else None
+        spikes = open_recording(self.spikes, expected_size=depth.shape).middle(options.window) if self.spikes else None
+        sizes = [*([image.shape[:2]] if image is not None else []), *([spikes.size] if spikes else [])]
+        if not same_aspect(depth.shape, sizes[0]) or len(set(sizes)) > 1:
+            shown = " and ".join(f"{height}x{width}" for height, width in sizes)
+            raise SpikeDepthError(
+                f"{self.label} is {depth.shape[0]}x{depth.shape[1]} but its input is {shown}: with another aspect "
+                "ratio they cannot show the same view."
+            )
+        camera = options.lens.camera(sizes[0], self.image or self.spikes, self.sidecars, options.usual_lens)
+        return Example(depth, camera, image, spikes).without_hidden_labels()
+
+
+def _read_pairs(options: DatasetOptions, root: Path, folder: Path) -> list[Sample]:
     labels = by_name(folder / "depth", DEPTH_SUFFIXES)
-    images, spikes = by_name(folder / "rgb", IMAGE_SUFFIXES), by_name(folder / "spikes", RECORDING_SUFFIXES)
+    images = by_name(image_folder(folder), IMAGE_SUFFIXES)
+    spikes = by_name(folder / "spikes", RECORDING_SUFFIXES)
     inputs = spikes | images
     require_partners([path for name, path in inputs.items() if name not in labels], f"label in {folder / 'depth'}")
-    return [
-        Sample(
-            name,
-            partial(
-                load_files,
-                reading,
-                labels[name],
-                images.get(name),
-                spikes.get(name),
-                folder / SIDECAR_NAME,
-                folder / "camera" / f"{name}.json",
-            ),
-            name in images,
-            name in spikes,
-        )
-        for name in labels
-        if name in inputs
-    ]
+    samples = []
+    for name in filter(inputs.__contains__, labels):
+        sidecars = (root / SIDECAR_NAME, folder / SIDECAR_NAME, folder / "camera" / f"{name}.json")
+        samples.append(LabelledFiles(options, labels[name], images.get(name), spikes.get(name), sidecars).sample(name))
+    return samples
+
+
+def open_pairs(folder: Path, options: DatasetOptions, split: Split) -> list[Sample] | None:
+    return read_split(folder, split, lambda part: (part / "depth").is_dir(), partial(_read_pairs, options, folder))

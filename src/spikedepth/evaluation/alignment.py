@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from spikedepth.depth import FAR_M
-from spikedepth.errors import SpikeDepthError
+from spikedepth.errors import SpikeDepthError, option
 
 Alignment = Literal["none", "median", "scale-shift"]
 ALIGNMENT_WORDS = {"none": "none", "median": "median scaling", "scale-shift": "scale and shift of inverse depth"}
@@ -14,9 +14,8 @@ ALIGNMENT_WORDS = {"none": "none", "median": "median scaling", "scale-shift": "s
 def aligned(planes: np.ndarray, truth: np.ndarray, alignment: Alignment, relative: bool) -> np.ndarray:
     """Metres, from (1 or 3, ...) planes of metres or of `relative` inverse depth. `truth` is NaN in holes."""
     if relative and alignment != "scale-shift":
-        raise SpikeDepthError(
-            "This model gives relative depth, not metres. It is scored only with --align scale-shift."
-        )
+        fit = option('the alignment "scale-shift"', "--align scale-shift")
+        raise SpikeDepthError(f"This model gives relative depth, not metres. It is scored only with {fit}.")
     if alignment == "none":
         return planes
     valid = ~np.isnan(truth)

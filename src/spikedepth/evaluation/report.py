@@ -1,16 +1,15 @@
 """An evaluation as one HTML page with its pictures inside."""
 
 import base64
-import html
 import io
 from collections.abc import Sequence
+from html import escape
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from spikedepth.atomic import atomic_path
 from spikedepth.datasets.samples import Sample
 from spikedepth.evaluation.alignment import aligned
 from spikedepth.evaluation.results import Result, comparison_rows
@@ -69,7 +68,7 @@ def _frame_picture(result: Result, sample: Sample) -> str:
 
 def write_report(path: Path, results: list[Result], samples: Sequence[Sample]) -> None:
     """The scores, error by distance, interval coverage, and each predictor's best and worst frames."""
-    by_name, escape = {sample.name: sample for sample in samples}, html.escape
+    by_name = {sample.name: sample for sample in samples}
     rows = [["", *(result.name for result in results)], *comparison_rows(results)]
     table = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows)
     parts = [
@@ -85,6 +84,5 @@ def write_report(path: Path, results: list[Result], samples: Sequence[Sample]) -
             for frame in frames:
                 caption = f"<p>{escape(frame.name)}: Abs Rel {frame.scores['abs_rel']:.3f}</p>"
                 parts.append(caption + _frame_picture(result, by_name[frame.name]))
-    with atomic_path(path) as partial:
-        head = f'<!doctype html><meta charset="utf-8"><title>Depth evaluation</title><style>{_STYLE}</style>'
-        partial.write_text("\n".join([head, *parts]), "utf-8", "replace")
+    head = f'<!doctype html><meta charset="utf-8"><title>Depth evaluation</title><style>{_STYLE}</style>'
+    path.write_text("\n".join([head, *parts]), "utf-8", "replace")

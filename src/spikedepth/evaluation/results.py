@@ -6,7 +6,7 @@ from typing import Any
 from spikedepth.evaluation.alignment import ALIGNMENT_WORDS, Alignment
 from spikedepth.evaluation.metrics import Scores
 from spikedepth.evaluation.predictors import Predictor
-from spikedepth.evaluation.protocols import Protocol
+from spikedepth.evaluation.protocols import EvaluationProtocol
 from spikedepth.evaluation.scoring import FrameScores, average
 
 
@@ -16,9 +16,11 @@ class Result:
     given: str
     """What the predictor was given, in words."""
     predictor: Predictor
-    protocol: Protocol
+    protocol: EvaluationProtocol
     alignment: Alignment
     frames: list[FrameScores]
+    training_frames_left_out: int = 0
+    training_frames_scored: int = 0
 
     @property
     def scores(self) -> Scores:
@@ -39,13 +41,20 @@ class Result:
             "alignment": ALIGNMENT_WORDS[self.alignment],
             "focal_source": ", ".join(sorted({frame.focal_source for frame in self.frames})),
             "frames": len(self.frames),
+            "training_frames_left_out": self.training_frames_left_out,
+            "training_frames_scored": self.training_frames_scored,
         }
 
     def terms_in_words(self) -> str:
         terms = self.terms
         cap = f"{terms['depth_cap_m']:g} m" if terms["depth_cap_m"] else "none"
+        frames = f"{terms['frames']} frames"
+        if self.training_frames_left_out:
+            frames += f" ({self.training_frames_left_out} training frames left out)"
+        if self.training_frames_scored:
+            frames += f" (including {self.training_frames_scored} training frames)"
         return (
-            f"{terms['frames']} frames; crop: {terms['crop']}; depth cap: {cap}; alignment: {terms['alignment']}; "
+            f"{frames}; crop: {terms['crop']}; depth cap: {cap}; alignment: {terms['alignment']}; "
             f"focal length: {terms['focal_source']}"
         )
 

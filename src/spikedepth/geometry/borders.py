@@ -93,6 +93,9 @@ def _outline(grey: np.ndarray) -> tuple[float, ...]:
     rim = filled > cv2.erode(filled, np.ones((5, 5), np.uint8))
     if filled.mean() < 0.3 or not rim.any() or lit[rim].mean() < 0.6:
         return ()
+    darkest, brightest = np.percentile(small[filled == 0], [10, 80])
+    if brightest - darkest > 6:  # a dark room round a lit doorway
+        return ()
     middle = np.array([width - 1, height - 1]) / 2
     corners = hull[:, 0] * step - middle
     reaches = (corners @ _DIRECTIONS.T).max(axis=0)

@@ -41,12 +41,12 @@ def _spanning_picture(camera: Camera, borders: Borders) -> Camera:
     return replace(camera, fx=camera.fx * scale, fy=camera.fy * scale, fov_stated=False)
 
 
-def _filled(sources: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A map in which each pixel that is not `known` copies the nearest that is. Black would look like an obstacle."""
+def fill_from_nearest(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(h, w, ...) `values`, in which each pixel that is not `known` copies the nearest that is."""
     _, nearest = cv2.distanceTransformWithLabels(
         (~known).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    return sources[known][nearest - 1]
+    return values[known][nearest - 1]
 
 
 def _remap(source: np.ndarray, positions: np.ndarray, interpolation: int) -> np.ndarray:
@@ -88,9 +88,10 @@ class PinholeView:
         if self.valid is None:
             return self.input_camera
         self._box = _bounding_box(self.valid)
+        # Hidden parts are filled in, since black would look like an obstacle.
         if not self.valid[self._box].all():
             self._known = self.valid[self._box]
-            self._sources = _filled(self._box_pixels().astype(np.float32), self._known)
+            self._sources = fill_from_nearest(self._box_pixels().astype(np.float32), self._known)
         return self.input_camera.cropped(*self._box)
 
     def _box_pixels(self) -> np.ndarray:
@@ -99,7 +100,7 @@ class PinholeView:
 
     def _undistort(self) -> Camera:
         self._lens = lens = Undistortion(self.input_camera, self._keep_only(usable_pixels(self.input_camera)))
-        self._sources = _filled(lens.sources, lens.known)
+        self._sources = fill_from_nearest(lens.sources, lens.known)
         self._known = lens.known & lens.exact
         return lens.pinhole
 
