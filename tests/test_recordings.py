@@ -38,7 +38,7 @@ def test_content_tells_the_row_width(tmp_path, street_spikes, width, count):
 
 def test_noise_of_ambiguous_size_names_the_option(tmp_path):
     (tmp_path / "x.dat").write_bytes(np.random.default_rng(0).bytes(325_000))
-    with pytest.raises(sd.SpikeDepthError, match="--stored-width"):
+    with pytest.raises(sd.SpikeDepthError, match="stored_width"):
         sd.open_recording(tmp_path / "x.dat")
     assert len(sd.open_recording(tmp_path / "x.dat", stored_width=416)) == 25
 
@@ -56,7 +56,7 @@ def test_size_from_spikecv_config_and_flip_option(tmp_path, size):
 def test_another_sensor_is_not_misread_as_the_usual_one(tmp_path, street):
     picture = np.asarray(Image.fromarray(grey(street.image)).resize((1000, 1000)))
     sd.write_dat(tmp_path / "x.dat", [simulate_window(picture, STILL, frames=40)])
-    with pytest.raises(sd.SpikeDepthError, match="--size"):
+    with pytest.raises(sd.SpikeDepthError, match=r"size=\(1000, 1000\)"):
         sd.open_recording(tmp_path / "x.dat")
 
 
@@ -92,13 +92,23 @@ def test_arrays_give_the_same_frames(tmp_path, monkeypatch, street_spikes, suffi
     assert np.array_equal(recording[11:30], frames[11:30])
 
 
+@pytest.mark.parametrize("suffix", [".dat", ".npy", ".npz", ".h5"])
+def test_recordings_pickle(tmp_path, street_spikes, suffix):
+    path = tmp_path / f"x{suffix}"
+    (sd.write_dat if suffix == ".dat" else save)(path, street_spikes[:40].transpose(1, 2, 0))
+    recording = sd.open_recording(path, rate_hz=40_000)
+    assert np.array_equal(recording[:], street_spikes[:40])
+    copy = pickle.loads(pickle.dumps(recording))
+    assert copy.rate_hz == 40_000 and np.array_equal(copy[:], street_spikes[:40])
+
+
 def test_ambiguous_arrays_are_named(tmp_path):
     rng = np.random.default_rng(0)
     noise = rng.random((40, 50, 60)) < rng.random((50, 60))
     np.savez(tmp_path / "two.npz", left=noise, right=~noise)
-    with pytest.raises(sd.SpikeDepthError, match=r"left, right.*--key"):
+    with pytest.raises(sd.SpikeDepthError, match=r"left, right.* key"):
         sd.open_recording(tmp_path / "two.npz")
-    with pytest.raises(sd.SpikeDepthError, match="--time-axis"):
+    with pytest.raises(sd.SpikeDepthError, match="time_axis"):
         sd.open_recording(tmp_path / "two.npz", key="right")
     assert np.array_equal(sd.open_recording(tmp_path / "two.npz", key="right", time_axis="last")[7], ~noise[..., 7])
 

@@ -93,9 +93,11 @@ def _video_stream(container: "InputContainer", subject: object) -> "VideoStream"
 def _decode(container: "InputContainer", subject: object) -> TimedPictures:
     stream = _video_stream(container, subject)
     levels = Levels()
+    rate = float(stream.average_rate or PLAYBACK_FPS)
+    is_misstamped = container.format.name == "avi" and stream.codec_context.has_b_frames  # in the order of decoding
     first_s = None
     for index, frame in enumerate(container.decode(stream)):
-        time_s = index / float(stream.average_rate or PLAYBACK_FPS) if frame.time is None else frame.time
+        time_s = index / rate if frame.time is None or is_misstamped else frame.time
         first_s = time_s if first_s is None else first_s
         yield time_s - first_s, _displayed(frame, stream.sample_aspect_ratio, levels)
 

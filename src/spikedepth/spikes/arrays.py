@@ -9,19 +9,21 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
 import numpy as np
 
 from spikedepth.camera import Size
-from spikedepth.errors import SpikeDepthError, reading
+from spikedepth.errors import SpikeDepthError, option, reading
+from spikedepth.spikes.axes import PROBE_SIDE, TimeAxis, time_axis_by_content, time_axis_by_shape
+from spikedepth.spikes.layout import check_unpacking
 from spikedepth.spikes.packing import PackedFrames, pack, require_sides
 
-TimeAxis = Literal["first", "last"]
-MAX_ELEMENTS, MAX_SLAB_BYTES = 1 << 42, 1 << 28
+MAX_ELEMENTS = 1 << 42
+MAX_SLAB_BYTES = 1 << 28
 _CHUNK_BYTES = 1 << 24
-_SENSOR_SIZES = {(250, 400), (260, 346), (1000, 1000)}
-_PROBE_SIDE, _PROBE_BYTES = 96, 1 << 25
+_PROBE_BYTES = 1 << 25
+_CHECKED_FRAMES = 64
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,9 @@ def _choose(path: Path, key: str | None) -> _Stored:
     contents = _contents(path)
     names = [name for name, stored in contents.items() if len(stored.shape) == 3 and key in (None, name)]
     if len(names) > 1:
-        raise SpikeDepthError(f"{path} holds several 3-D arrays ({', '.join(names)}). Choose one with --key.")
+        raise SpikeDepthError(
+            f"{path} holds several 3-D arrays ({', '.join(names)}). Choose one with {option('key', '--key')}."
+        )
     if not names:
         listing = ", ".join(
             f"{name} {stored.shape if stored.itemsize else 'a pickle'}".strip() for name, stored in contents.items()
@@ -127,30 +131,18 @@ def _choose(path: Path, key: str | None) -> _Stored:
     return contents[names[0]]
 
 
-def _is_refractory(block: np.ndarray, axis: int) -> bool:
-    """Whether a spike makes the next along this axis less likely. That holds in time, as firing spends the charge."""
-    values = np.moveaxis(block - block.mean(axis, keepdims=True), axis, 0)
-    if len(values) < 8 or not values.any():
-        return False
-    correlation = (values[1:] * values[:-1]).mean() / values.var() + 1 / (len(values) - 1)
-    return bool(correlation < -0.01 - 5 / math.sqrt(block.size))
-
-
-def _time_is_stored_first(path: Path, stored: _Stored) -> bool:
-    """Find the time axis by the way that pixels fire, or else by a known sensor's size."""
+def _find_time_axis(path: Path, stored: _Stored) -> TimeAxis:
     affordable = _PROBE_BYTES // (stored.itemsize * math.prod(stored.shape[1:]))
     with stored.opened() as read:
-        slab = read(0, min(stored.shape[0], _PROBE_SIDE, max(8, affordable)))
-    block = (slab[:, : 2 * _PROBE_SIDE, : 2 * _PROBE_SIDE] != 0).astype(np.float32)
-    if (stored_first := _is_refractory(block, 0)) != _is_refractory(block, 2):
-        return stored_first
-    shape = stored.user_shape
-    if (first := shape[1:] in _SENSOR_SIZES) != (shape[:2] in _SENSOR_SIZES):
-        return first != stored.reversed_axes
-    raise SpikeDepthError(
-        f"{path} has shape {shape}, and neither that nor its content shows which axis is time. "
-        "Give --time-axis first or --time-axis last."
-    )
+        slab = read(0, min(stored.shape[0], PROBE_SIDE, max(8, affordable)))
+    found = time_axis_by_content(slab.T if stored.reversed_axes else slab) or time_axis_by_shape(stored.user_shape)
+    if found is None:
+        fix = option('time_axis="first" or "last"', "--time-axis first or --time-axis last")
+        raise SpikeDepthError(
+            f"{path} has shape {stored.user_shape}, and neither that nor its content shows which axis is time. "
+            f"Give {fix}."
+        )
+    return found
 
 
 class ArraySource:
@@ -158,6 +150,7 @@ class ArraySource:
 
     def __init__(self, path: Path, key: str | None, time_axis: TimeAxis | None, expected_size: Size | None) -> None:
         self._path = path
+        self._arguments = path.absolute(), key
         with reading(path, f"a {path.suffix.lower()} array file"):
             self._stored = stored = _choose(path, key)
             shape = stored.user_shape
@@ -169,14 +162,17 @@ class ArraySource:
                     f"{MAX_SLAB_BYTES >> 20} MB for each step of its first axis. Save it as .dat, which has no limit."
                 )
             require_sides(path, min(shape[1:], shape[:2], key=max))
-            stored_first = (
-                (time_axis == "first") != stored.reversed_axes if time_axis else _time_is_stored_first(path, stored)
-            )
-        self._time_stored_first = stored_first
-        self.frames, height, width = shape if stored_first != stored.reversed_axes else (shape[2], *shape[:2])
+            self._time_axis = time_axis or _find_time_axis(path, stored)
+        self._time_stored_first = (self._time_axis == "first") != stored.reversed_axes
+        self.frames, height, width = shape if self._time_axis == "first" else (shape[2], *shape[:2])
         self.size = height, width
         require_sides(path, self.size)
         self.description = f"{path.suffix.lower()} array {shape}"
+        self._checked = False
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Another process opens the file for itself."""
+        return ArraySource, (*self._arguments, self._time_axis, None)
 
     def _as_frames(self, slab: np.ndarray) -> np.ndarray:
         frames = slab if self._time_stored_first else slab.transpose(2, 0, 1)
@@ -206,6 +202,13 @@ class ArraySource:
         return file
 
     def read(self, start: int, stop: int) -> PackedFrames:
+        if not self._checked:  # left until now, as it may take the packed copy
+            middle = max(0, self.frames - _CHECKED_FRAMES) // 2
+            check_unpacking(self._read(middle, min(self.frames, middle + _CHECKED_FRAMES)), self._path)
+            self._checked = True
+        return self._read(start, stop)
+
+    def _read(self, start: int, stop: int) -> PackedFrames:
         with reading(self._path, "an array of spikes"):
             if self._stored.seekable and self._time_stored_first:
                 with self._stored.opened() as read:

@@ -9,8 +9,10 @@ import numpy as np
 from spikedepth.camera import Size
 from spikedepth.errors import SpikeDepthError, require_file
 from spikedepth.sidecars import read_sidecar
-from spikedepth.spikes.arrays import ArraySource, TimeAxis
-from spikedepth.spikes.dat import Layout, find_layout, warn_of_partial_frame
+from spikedepth.spikes.arrays import ArraySource
+from spikedepth.spikes.axes import TimeAxis, check_time_axis
+from spikedepth.spikes.dat import find_layout, warn_of_partial_frame
+from spikedepth.spikes.layout import BitOrder, Layout, LayoutOptions
 from spikedepth.spikes.packing import DEFAULT_RATE_HZ, PackedFrames
 
 RECORDING_SUFFIXES = {".dat", ".npy", ".npz", ".h5", ".hdf5"}
@@ -18,7 +20,9 @@ RECORDING_SUFFIXES = {".dat", ".npy", ".npz", ".h5", ".hdf5"}
 
 class _DatSource:
     def __init__(self, path: Path, layout: Layout) -> None:
-        self._path, self._layout, self.size = path, layout, layout.size
+        self._path = path.absolute()
+        self._layout = layout
+        self.size = layout.size
         self.frames, spare = divmod(path.stat().st_size, layout.frame_bytes)
         if self.frames == 0:
             raise SpikeDepthError(f"{path} is too short: {spare} bytes, where one frame takes {layout.frame_bytes}.")
@@ -27,9 +31,9 @@ class _DatSource:
 
     def read(self, start: int, stop: int) -> PackedFrames:
         # Reading, unlike mapping the file, leaves no pages behind in this process.
-        each = self._layout.frame_bytes
-        raw = np.fromfile(self._path, np.uint8, (stop - start) * each, offset=start * each)
-        if len(raw) < (stop - start) * each:
+        frame_bytes = self._layout.frame_bytes
+        raw = np.fromfile(self._path, np.uint8, (stop - start) * frame_bytes, offset=start * frame_bytes)
+        if len(raw) < (stop - start) * frame_bytes:
             raise SpikeDepthError(f"{self._path} became shorter while it was being read.")
         return self._layout.decode(raw)
 
@@ -44,10 +48,12 @@ class Recording:
     """Spike frames. `recording[a:b]` is (T, H, W) uint8 of 0 and 1, upright; `size` is (H, W)."""
 
     def __init__(self, path: Path, source: _DatSource | ArraySource, rate_hz: float | None) -> None:
-        self.path, self._source = path, source
+        self.path = path
+        self._source = source
         self.size: Size = source.size
         self.description = source.description
-        self.rate_hz, self.rate_assumed = checked_rate(rate_hz), rate_hz is None
+        self.rate_hz = checked_rate(rate_hz)
+        self.rate_assumed = rate_hz is None
 
     def __len__(self) -> int:
         return self._source.frames
@@ -95,24 +101,27 @@ def open_recording(
     size: Size | None = None,
     stored_width: int | None = None,
     flip: bool | None = None,
+    bit_order: BitOrder | None = None,
     key: str | None = None,
     time_axis: TimeAxis | None = None,
     rate_hz: float | None = None,
     expected_size: Size | None = None,
 ) -> Recording:
-    """Open a .dat, .npy, .npz or .h5 recording without reading its frames.
+    """Open a .dat, .npy, .npz or .h5 recording and read only enough of it to check its layout.
 
-    For .dat: `size` (H, W), `stored_width` for padded rows, and `flip=False` if the top row comes first.
+    For .dat: `size` (H, W), `stored_width` for padded rows, `flip=False` if the top row comes first, and
+    `bit_order`, "little", "big" or "unpacked". A layout that the content contradicts is refused.
     For arrays: `key`, and `time_axis`, "first" or "last", which `size` or a likely `expected_size` also settles.
     """
     path = Path(path)
     require_file(path)
     if path.suffix.lower() not in RECORDING_SUFFIXES:
         raise SpikeDepthError(f"{path} is not a recording: those end in {', '.join(sorted(RECORDING_SUFFIXES))}.")
-    if time_axis not in (None, "first", "last"):
-        raise SpikeDepthError(f"The time axis is 'first' or 'last', not {time_axis!r}.")
-    facts, size = read_sidecar(path), size and (size[0], size[1])
+    check_time_axis(time_axis)
+    facts = read_sidecar(path)
+    size = size and (size[0], size[1])
     rate_hz = facts.get("rate_hz") if rate_hz is None else rate_hz
     if path.suffix.lower() == ".dat":
-        return Recording(path, _DatSource(path, find_layout(path, facts, size, stored_width, flip)), rate_hz)
+        layout = find_layout(path, facts, LayoutOptions(size, stored_width, flip, bit_order))
+        return Recording(path, _DatSource(path, layout), rate_hz)
     return Recording(path, ArraySource(path, key, time_axis, size or expected_size), rate_hz)
