@@ -13,10 +13,10 @@ def main() -> None:
     variants = {graph_name(settings, kind): (settings, kind) for settings, kind in shipped_variants()}
     for name, (settings, kind) in variants.items():
         if settings.architecture in sys.argv or len(sys.argv) == 1:
-            convert(settings, kind).write(SHIPPED_GRAPHS / name)
+            (SHIPPED_GRAPHS / f"{name}.zip").write_bytes(convert(settings, kind).to_bytes())
             print(name, flush=True)
     for path in SHIPPED_GRAPHS.glob("*.zip"):
-        if path.name not in variants:
+        if path.stem not in variants:
             path.unlink()
 
 

@@ -11,10 +11,11 @@ from conftest import run_python
 from safetensors.numpy import save_file
 
 import spikedepth as sd
-from spikedepth.inference import conversion
+from spikedepth.inference import cache, conversion
 from spikedepth.inference.checkpoint import Checkpoint
 from spikedepth.inference.cpu_engine import CpuEngine
 from spikedepth.inference.engine import Inputs
+from spikedepth.inference.graph_sources import find_graph
 from spikedepth.inference.graphs import SHIPPED_GRAPHS, Graph, graph_name, shipped_variants
 from spikedepth.inference.torch_engine import TorchEngine
 from spikedepth.networks.card import find_checkpoint, read_card
@@ -33,11 +34,11 @@ def perturbed_checkpoint(settings):
     for name, tensor in tensors.items():
         if tensor.dtype == np.float32:
             tensors[name] = np.asarray(tensor + rng.normal(0, 0.01, tensor.shape), np.float32)
-    return Checkpoint(Path("perturbed"), "", settings, tensors, None)
+    return Checkpoint(Path("perturbed"), "perturbed", settings, tensors, None)
 
 
 def test_the_folder_holds_the_graph_of_each_variant_and_no_other():
-    assert {path.name for path in SHIPPED_GRAPHS.glob("*.zip")} == set(VARIANTS), "run `make graphs`"
+    assert {path.stem for path in SHIPPED_GRAPHS.glob("*.zip")} == set(VARIANTS), "run `make graphs`"
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -55,7 +56,7 @@ def test_each_shipped_graph_equals_its_network(name):
 
 def test_attention_stays_one_operation():
     settings = read_card(find_checkpoint("base")).settings
-    xml, _ = Graph.read(SHIPPED_GRAPHS / graph_name(settings, "spikes")).stages["features"]
+    xml, _ = Graph.from_bytes(find_graph(settings, "spikes", None, None)).stages["features"]
     assert xml.count(b'type="ScaledDotProductAttention"') == settings.backbone_blocks
 
 
@@ -96,10 +97,10 @@ def test_other_settings_are_converted_once_and_again_if_damaged(unshipped, conve
     for _ in range(2):
         assert np.allclose(depth_of(unshipped[0], street.image), expected[0], rtol=1e-3)
     assert len(conversions) == 1
-    (entry,) = tmp_path.rglob("*.zip")
-    content = bytearray(entry.read_bytes())
-    content[len(content) // 2] ^= 1
-    entry.write_bytes(content)
+    for entry in tmp_path.rglob("*.entry"):
+        content = bytearray(entry.read_bytes())
+        content[len(content) // 2] ^= 1
+        entry.write_bytes(content)
     assert np.allclose(depth_of(unshipped[0], street.image), expected[0], rtol=1e-3)
     assert len(conversions) == 2
 
@@ -112,7 +113,7 @@ def refuse(*_, **__):
 def test_a_cache_that_cannot_be_written_costs_only_time_and_is_still_read(unshipped, conversions, street):
     def read_only_run():
         with pytest.MonkeyPatch.context() as patch:  # permissions would not bind root
-            for method in ("mkdir", "touch", "write_bytes"):
+            for method in ("mkdir", "touch"):
                 patch.setattr(Path, method, refuse)
             return depth_of(unshipped[0], street.image)
 
@@ -128,7 +129,29 @@ def test_first_runs_share_the_cache(unshipped, conversions, tmp_path, street):
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(depth_of, [unshipped[0]] * 2, [street.image] * 2)
     assert np.array_equal(first, second)
-    assert len(conversions) == len(list((tmp_path / "graphs").iterdir())) == 1
+    assert len(conversions) == len(list(tmp_path.rglob("nrf-*"))) == 1
+
+
+def test_a_later_start_loads_the_compiled_model_of_the_same_weights_only(monkeypatch, tmp_path, street):
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path))
+    first = depth_of("nrf", street.image)
+    network = sd.load_network("nrf")
+    network.leaves.mean += np.log(2)
+    save_network(network, tmp_path / "doubled.safetensors")
+    assert np.allclose(depth_of(tmp_path / "doubled.safetensors", street.image), 2 * first, rtol=1e-3)
+    monkeypatch.setattr(Graph, "bind", refuse)
+    assert np.array_equal(depth_of("nrf", street.image), first)
+
+
+def test_the_cache_keeps_the_entries_that_were_used_last(monkeypatch, tmp_path):
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path))
+    monkeypatch.setattr(cache, "_MOST_BYTES", 250)
+    for age, name in enumerate("ab"):
+        cache.store(name, bytes(100))
+        os.utime(tmp_path / f"graphs/{name}.entry", (age, age))
+    cache.load("a")
+    cache.store("c", bytes(100))
+    assert [cache.load(name) is not None for name in "abc"] == [True, False, True]
 
 
 PLAIN_INSTALL = """

@@ -7,6 +7,7 @@ from spikedepth.errors import SpikeDepthError
 MODULES = {
     "torch": ("torch",),
     "gpu": ("torch",),
+    "evaluate": ("matplotlib", "scipy"),
     "train": ("torch", "accelerate", "tensorboard"),
     "export": ("torch", "onnx", "onnxscript"),
     "transformers": ("torch", "transformers"),

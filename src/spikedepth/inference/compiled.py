@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spikedepth.inference.openvino_import import core
+from spikedepth.inference.openvino_import import core, openvino
 
 _MOST_WORKERS = 8
 # OpenVINO's bindings set up static objects during a first call, and release the GIL meanwhile. A second thread would
@@ -25,19 +25,38 @@ def cpu_workers() -> int:
     return min(usable_cores(), _MOST_WORKERS)
 
 
+def _options(dtype: str, streams: int) -> dict[str, object]:
+    return {
+        "INFERENCE_PRECISION_HINT": dtype,
+        "NUM_STREAMS": streams,
+        "INFERENCE_NUM_THREADS": usable_cores(),
+        "ENABLE_CPU_PINNING": False,
+    }
+
+
+def machine() -> list[object]:
+    """All that a compiled model depends on, apart from its graph and its options."""
+    cpu = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    return [openvino().__version__, *cpu, usable_cores(), os.environ.get("ONEDNN_MAX_CPU_ISA")]
+
+
 class Compiled:
     def __init__(self, model: Any, dtype: str, streams: int) -> None:
-        """`dtype` is "f32" or "bf16". The cores are shared between `streams` calls at once."""
-        options = {
-            "INFERENCE_PRECISION_HINT": dtype,
-            "NUM_STREAMS": streams,
-            "INFERENCE_NUM_THREADS": usable_cores(),
-            "ENABLE_CPU_PINNING": False,
-        }
-        self._model = core().compile_model(model, "CPU", options)
-        self._input_names = [port.get_any_name() for port in model.inputs]
+        """`model` is an `openvino.Model`, or an array of the bytes that `exported` gave on this `machine`.
+
+        `dtype` is "f32" or "bf16". The cores are shared between `streams` calls at once.
+        """
+        if isinstance(model, np.ndarray):
+            self._exported = openvino().Tensor(model, shared_memory=True)  # the weights stay in it
+            self._model = core().import_model(self._exported, "CPU", _options(dtype, streams))
+        else:
+            self._model = core().compile_model(model, "CPU", _options(dtype, streams))
+        self._input_names = [port.get_any_name() for port in self._model.inputs]
         self._idle_requests = queue.SimpleQueue[Any]()
         self._has_run = False
+
+    def exported(self) -> memoryview:
+        return self._model.export_model().getbuffer()
 
     def __call__(self, arrays: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """The outputs, from the inputs by name. Those that the model does not take are ignored."""

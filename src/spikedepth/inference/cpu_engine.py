@@ -1,19 +1,20 @@
 """The tuned CPU path: graphs compiled by OpenVINO, in bfloat16 where the CPU has it."""
 
+import hashlib
 import threading
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 from safetensors import safe_open
 
-from spikedepth.camera import Size
 from spikedepth.frames import InputKind
+from spikedepth.inference import cache as disk_cache
 from spikedepth.inference.checkpoint import Checkpoint
-from spikedepth.inference.compiled import Compiled, cpu_workers
+from spikedepth.inference.compiled import Compiled, cpu_workers, machine
 from spikedepth.inference.engine import InputForm, Inputs, Precision, State
-from spikedepth.inference.graph_cache import find_graph
-from spikedepth.inference.graphs import STAGES
+from spikedepth.inference.graph_sources import find_graph
+from spikedepth.inference.graphs import STAGES, Graph
 from spikedepth.inference.openvino_import import core, openvino
 from spikedepth.inference.pipeline import pool_size
 from spikedepth.inference.weight_plans import follow
@@ -34,44 +35,66 @@ class CpuEngine:
     def __init__(self, checkpoint: Checkpoint, precision: Precision) -> None:
         self._checkpoint = checkpoint
         self._precision = precision
-        # Found now, so that a missing or wrong one is reported once, not for every input.
-        self._backbone_file = checkpoint.settings.backbone_file(checkpoint.backbone)
-        self._dtype = "bf16" if precision == "auto" and _prefers_bfloat16() else "f32"
-        self.description = f"OpenVINO on the CPU, {'bfloat16' if self._dtype == 'bf16' else 'float32'}"
+        self._dtypes = ("bf16" if precision == "auto" and _prefers_bfloat16() else "f32", "f32")
+        self.description = f"OpenVINO on the CPU, {'bfloat16' if self._dtypes[0] == 'bf16' else 'float32'}"
         self.workers = cpu_workers()
+        self.started = False
         self._weights: dict[str, np.ndarray] = {}
+        self._graph = lru_cache(_KEPT_SIZES)(partial(find_graph, checkpoint.settings, backbone=checkpoint.backbone))
         self._bound = lru_cache(_KEPT_SIZES)(self._bind)
-        self._compiled = lru_cache(_KEPT_SIZES)(self._compile)
+        self._compiled = lru_cache(_KEPT_SIZES)(self._load)
+        self._backbone_file = cache(partial(checkpoint.settings.backbone_file, checkpoint.backbone))
         self._lock = threading.Lock()
+        self._entry_prefix = f"compiled-{checkpoint.sha256[:16]}"
+        if checkpoint.backbone or not disk_cache.has_any(self._entry_prefix):
+            self._backbone_file()  # so that a missing or wrong one is reported once, not for every input
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CpuEngine, (self._checkpoint, self._precision)
 
-    def _bind(self, kind: InputKind, size: Size | None) -> list[Any]:
-        checkpoint = self._checkpoint
-        graph = find_graph(checkpoint.settings, kind, size, checkpoint.backbone)
-        checkpoint.require_shapes(graph.checkpoint_shapes)
-        files = {"checkpoint": checkpoint.tensors.__getitem__}
-        if self._backbone_file:
-            files["backbone"] = safe_open(self._backbone_file, "np").get_tensor
+    def _bind(self, stored_graph: bytes) -> list[Any]:
+        graph = Graph.from_bytes(stored_graph)
+        self._checkpoint.require_shapes(graph.checkpoint_shapes)
+        files = {"checkpoint": self._checkpoint.tensors.__getitem__}
+        if backbone_file := self._backbone_file():
+            files["backbone"] = safe_open(backbone_file, "np").get_tensor
         for name in graph.plans.keys() - self._weights.keys():
             self._weights[name] = np.require(follow(graph.plans[name], files), requirements=["C", "W"])
         return [graph.bind(stage, self._weights) for stage in STAGES]
 
-    def _compile(self, kind: InputKind, shape: tuple[int, ...], streams: int) -> list[Compiled]:
-        size = None if self._checkpoint.settings.any_size else (shape[2], shape[3])
+    def _compile(self, graph: bytes, shape: tuple[int, ...], streams: int) -> list[Compiled]:
         stages = []
-        for bound, dtype in zip(self._bound(kind, size), (self._dtype, "f32"), strict=True):
+        for bound, dtype in zip(self._bound(graph), self._dtypes, strict=True):
             model = bound.clone()
             model.reshape({"values": list(shape)})
             shape = tuple(model.output().shape)
             stages.append(Compiled(model, dtype, streams))
         return stages
 
+    def _load(self, kind: InputKind, shape: tuple[int, ...], streams: int) -> list[Compiled]:
+        graph = self._graph(kind, None if self._checkpoint.settings.any_size else shape[2:])
+        key = hashlib.sha256(graph + repr([shape, self._dtypes, streams, machine()]).encode()).hexdigest()[:16]
+        entries = [f"{self._entry_prefix}-{key}-{stage}" for stage in STAGES]
+        cached = [disk_cache.load(entry) for entry in entries]
+        if all(content is not None for content in cached):
+            return [Compiled(content, dtype, streams) for content, dtype in zip(cached, self._dtypes, strict=True)]
+        stages = self._compile(graph, shape, streams)
+        # An entry is as large as the weights, so only the one that start-up waits for is kept.
+        if not self.started:
+            for entry, stage in zip(entries, stages, strict=True):
+                if not disk_cache.store(entry, stage.exported()):
+                    break
+        return stages
+
+    def load(self, kind: InputKind, shape: tuple[int, ...]) -> list[Compiled]:
+        """Both stages for inputs of this shape, from memory, from the cache or newly compiled."""
+        with self._lock:
+            stages = self._compiled(kind, shape, min(pool_size(), self.workers))
+            self.started = True
+        return stages
+
     def run(self, inputs: Inputs, state: State) -> tuple[np.ndarray, State]:
         values = inputs.values
-        with self._lock:
-            stages = self._compiled(inputs.kind, values.shape, min(pool_size(), self.workers))
-        for stage in stages:
+        for stage in self.load(inputs.kind, values.shape):
             (values,) = stage({"values": values, "zoom": inputs.zoom})
         return values, None

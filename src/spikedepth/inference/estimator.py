@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -11,12 +12,14 @@ from spikedepth.camera import Camera
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning, option
 from spikedepth.events import Events
-from spikedepth.frames import Frame
+from spikedepth.frames import Frame, InputKind
 from spikedepth.geometry.pinhole_view import PinholeView, pinhole_view
+from spikedepth.inference.cpu_engine import CpuEngine
 from spikedepth.inference.engine import Engine, Inputs, State
 from spikedepth.inference.pipeline import in_order
 from spikedepth.networks.inputs import event_input, image_input
 from spikedepth.networks.settings import ModelSettings
+from spikedepth.spikes.kernels import SLICES
 from spikedepth.spikes.packing import PackedFrames
 from spikedepth.spikes.picture import reconstructed
 
@@ -70,7 +73,7 @@ class Estimator:
         results = []
         for _, alike in groupby(map(self._viewed, frames), _Viewed.batch_key):
             batch = list(alike)
-            outputs, self._state = self._engine.run(self._inputs(batch), self._state)
+            outputs, self._state = self._engine.run(self._inputs_while_loading(batch), self._state)
             for viewed, output in zip(batch, outputs, strict=True):
                 results.append((viewed.frame, self._depth_map(output, viewed)))
         return results
@@ -96,9 +99,23 @@ class Estimator:
         holds_picture = _holds_picture(frame.data) and (view.is_identity or _holds_picture(data))
         return _Viewed(frame, view, data, holds_picture)
 
+    def _kind(self, frame: Frame) -> InputKind:
+        return "image" if frame.kind == "spikes" and self._reconstruction else frame.kind
+
+    def _inputs_while_loading(self, batch: list[_Viewed]) -> Inputs:
+        """At start-up, loading the kernels and loading the network each take long, so they overlap."""
+        engine = self._engine
+        kind = self._kind(batch[0].frame)
+        if not (isinstance(engine, CpuEngine) and not engine.started and self._settings.any_size and kind != "events"):
+            return self._inputs(batch)
+        size = self._settings.input_size(batch[0].view.camera.size, kind == "spikes")
+        with ThreadPoolExecutor(1) as pool:
+            inputs = pool.submit(self._inputs, batch)
+            engine.load(kind, (1, SLICES if kind == "spikes" else 3, *size))
+            return inputs.result()
+
     def _inputs(self, batch: list[_Viewed]) -> Inputs:
-        kind = batch[0].frame.kind
-        kind = "image" if kind == "spikes" and self._reconstruction else kind
+        kind = self._kind(batch[0].frame)
         arrays = [self._array(viewed) for viewed in batch]
         return Inputs(
             kind,

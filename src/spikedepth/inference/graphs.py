@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from spikedepth.atomic import atomic_path
 from spikedepth.frames import InputKind
 from spikedepth.inference.openvino_import import core, openvino
 from spikedepth.inference.weight_plans import Plan
@@ -26,7 +25,7 @@ _MANIFEST = "manifest.json"
 
 def graph_name(settings: ModelSettings, kind: InputKind, *details: object) -> str:
     described = json.dumps([settings.model_dump(), *details], sort_keys=True)
-    return f"{settings.architecture}-{kind}-{hashlib.sha256(described.encode()).hexdigest()[:12]}.zip"
+    return f"{settings.architecture}-{kind}-{hashlib.sha256(described.encode()).hexdigest()[:12]}"
 
 
 def shipped_variants() -> list[tuple[ModelSettings, InputKind]]:
@@ -53,13 +52,13 @@ class Graph:
     """All that a checkpoint must hold."""
 
     @classmethod
-    def read(cls, path: Path) -> "Graph":
-        """Raises if the file is damaged: a zip file has checksums."""
-        with zipfile.ZipFile(path) as archive:
+    def from_bytes(cls, content: bytes) -> "Graph":
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             stages = {stage: (archive.read(f"{stage}.xml"), archive.read(f"{stage}.bin")) for stage in STAGES}
             return cls(stages, **json.loads(archive.read(_MANIFEST)))
 
-    def write(self, path: Path) -> None:
+    def to_bytes(self) -> bytes:
+        """A zip file."""
         members = {_MANIFEST: json.dumps({"plans": self.plans, "checkpoint_shapes": self.checkpoint_shapes}).encode()}
         for stage, (xml, constants) in self.stages.items():
             members |= {f"{stage}.xml": xml, f"{stage}.bin": constants}
@@ -67,8 +66,7 @@ class Graph:
         with zipfile.ZipFile(content, "w") as archive:
             for name, member in members.items():
                 archive.writestr(zipfile.ZipInfo(name), member, zipfile.ZIP_DEFLATED)  # undated, so repeatable
-        with atomic_path(path) as partial:
-            partial.write_bytes(content.getbuffer())
+        return content.getvalue()
 
     def bind(self, stage: str, weights: Mapping[str, np.ndarray]) -> Any:
         """The stage as an `openvino.Model` whose weights are constants. They share the arrays' memory."""
