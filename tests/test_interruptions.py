@@ -4,16 +4,16 @@ import json
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 from conftest import run_python
+from PIL import Image
 
 import spikedepth as sd
-from spikedepth.inference.graph_cache import CACHE_VARIABLE
 
 resource = pytest.importorskip("resource")
 
@@ -56,10 +56,26 @@ def test_a_killed_live_run_keeps_its_frames(tmp_path, tiny, street_dat):
 
 def test_a_killed_simulation_leaves_no_recording_and_can_be_repeated(cli, tmp_path):
     command = "simulate", "-o", tmp_path / "x.dat", "--size", "24x32"
-    kill_when(start(*command, "--frames", 10**7), (tmp_path / "x.truth/000002.npy").exists)
+    kill_when(start(*command, "--frames", 10**7), lambda: any(tmp_path.glob("**/x.truth/000002.npy")))
     assert not (tmp_path / "x.dat").exists()
     cli(*command, "--frames", 128)
     assert len(sd.open_recording(tmp_path / "x.dat")) == 128 and len(list(tmp_path.glob("x.truth/0*"))) == 1
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_sigterm_leaves_no_child(tmp_path):
+    with start("simulate", "-o", tmp_path, "--layout", "stills", "--count", 10**4, "--size", "24x32") as process:
+        try:
+            while not any(tmp_path.glob("rgb/0*")):
+                assert process.poll() is None
+                time.sleep(0.05)
+            children = psutil.Process(process.pid).children()
+            process.terminate()
+            assert process.wait(60) == 143
+        finally:
+            process.kill()
+    _, left = psutil.wait_procs(children, 10)
+    assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in left)
 
 
 def test_a_full_disk_is_reported_and_the_rerun_finishes(cli, tmp_path, tiny, pairs, street_dat):
@@ -85,18 +101,21 @@ def test_a_full_disk_leaves_the_hdf5_frames_so_far_readable(cli, tmp_path, tiny,
         assert np.array_equal(file["depth"], expected[:2])
 
 
-def test_a_cache_that_cannot_be_written_costs_only_time(monkeypatch, tmp_path, street):
-    expected = sd.load_model("nrf", device="cpu").predict_image(street.image).depth
-    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path))
-    with fill_disk(300_000), pytest.warns(sd.SpikeDepthWarning, match="Could not cache"):
-        assert np.allclose(sd.load_model("nrf", device="cpu").predict_image(street.image).depth, expected, 1e-5)
-    assert np.array_equal(sd.load_model("nrf", device="cpu").predict_image(street.image).depth, expected)
+@pytest.mark.parametrize("room", [3_000, 100_000, 1_250_000])
+def test_a_disk_that_is_full_from_the_start_gets_one_message_from_hdf5(cli, tmp_path, tiny, street_dat, room):
+    command = "predict", street_dat, "-o", tmp_path, "--model", "tiny", "--format", "h5", "--stop", 128
+    next(tiny.stream(street_dat))
+    with fill_disk(room):
+        (line,) = cli(*command, status=1).err.splitlines()
+    assert "too large" in line
 
 
-def test_two_first_runs_share_the_cache(monkeypatch, tmp_path, pairs):
-    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path / "cache"))
-    command = "-m", "spikedepth", "predict", pairs / "rgb/0.png", "--model", "nrf", "--device", "cpu", "-o"
-    with ThreadPoolExecutor() as pool:
-        runs = list(pool.map(lambda name: run_python(*command, tmp_path / name, check=True), "ab"))
-    assert not any(run.stderr for run in runs) and len(list(tmp_path.rglob("checksums.json"))) == 1
-    assert np.array_equal(*(np.load(tmp_path / name / "0/depth/000000.npy") for name in "ab"))
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a memory cap")
+def test_a_photograph_too_large_for_memory_gets_a_message_and_the_rest_finish(tmp_path, street):
+    picture = Image.fromarray(street.image).convert("L")
+    picture.resize((9000, 9000), Image.Resampling.NEAREST).save(tmp_path / "huge.jpg")
+    picture.save(tmp_path / "usual.jpg")
+    command = "-m", "spikedepth", "predict", tmp_path, "-o", tmp_path / "out", "--model", "tiny", "--device", "cpu"
+    ended = run_python(*command, text=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2))
+    assert ended.returncode == 1 and "memory" in ended.stderr and "Traceback" not in ended.stderr
+    assert [path.parent.name for path in tmp_path.glob("out/*/meta.json")] == ["usual"]

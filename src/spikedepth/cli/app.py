@@ -54,3 +54,6 @@ def main(arguments: list[str] | None = None) -> None:
         except (SpikeDepthError, OSError) as error:
             report_error(error)
             sys.exit(1)
+        except MemoryError:
+            report_error(SpikeDepthError("There is not enough memory for this input."))
+            sys.exit(1)

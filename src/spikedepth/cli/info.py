@@ -12,6 +12,7 @@ _SAMPLED_FRAMES = 512
 
 
 def _recording_facts(path: Path, layout: dict[str, Any]) -> dict[str, Any]:
+    from spikedepth.spikes.content import holds_picture
     from spikedepth.spikes.recording import open_recording
 
     recording = open_recording(path, **layout)
@@ -25,7 +26,7 @@ def _recording_facts(path: Path, layout: dict[str, Any]) -> dict[str, Any]:
         "rate_assumed": recording.rate_assumed,
         "duration_s": len(recording) / recording.rate_hz,
         "spikes_per_frame": round(sampled.mean_rate(), 4),
-    } | ({"note": "It holds no picture: every pixel is the same."} if sampled.is_blank() else {})
+    } | ({} if holds_picture(sampled) else {"note": "It holds no picture, so its depth would be NaN."})
 
 
 def _model_facts(model: str) -> dict[str, Any]:
@@ -43,6 +44,28 @@ def _model_facts(model: str) -> dict[str, Any]:
     return about | {"uses_focal_length": card.settings.uses_focal} | card.model_dump()
 
 
+def _exported_facts(path: Path) -> dict[str, Any]:
+    from spikedepth.inference.onnx_engine import OnnxEngine
+
+    engine = OnnxEngine(path)
+    return {"file": str(path), "takes": engine.kind, "shape": engine.shape, "settings": engine.settings.model_dump()}
+
+
+def _facts(subject: str, layout: dict[str, Any]) -> dict[str, Any]:
+    from spikedepth.formats.images import describe_image, is_image
+    from spikedepth.formats.video import describe_video, is_video
+    from spikedepth.spikes.recording import RECORDING_SUFFIXES
+
+    path = Path(subject)
+    if path.suffix.lower() in RECORDING_SUFFIXES:
+        return _recording_facts(path, layout)
+    if path.suffix.lower() == ".onnx":
+        return _exported_facts(path)
+    if is_video(path):
+        return describe_video(path)
+    return describe_image(path) if is_image(path) else _model_facts(subject)
+
+
 def _print(facts: dict[str, Any], indent: str = "") -> None:
     for name, value in facts.items():
         if isinstance(value, dict):
@@ -54,22 +77,18 @@ def _print(facts: dict[str, Any], indent: str = "") -> None:
 
 def info(
     context: typer.Context,
-    subject: Annotated[str, Argument(metavar="RECORDING|MODEL")] = "base",
+    subject: Annotated[str, Argument(metavar="FILE|MODEL")] = "base",
     as_json: options.Json = False,
     rate: options.Rate = None,
     size: options.FrameSize = None,
     stored_width: options.StoredWidth = None,
     flip: options.Flip = None,
+    bit_order: options.BitOrder = None,
     key: options.Key = None,
     time_axis: options.TimeAxis = None,
 ) -> None:
-    """Describe a recording or a model."""
-    from spikedepth.spikes.recording import RECORDING_SUFFIXES
-
-    is_recording = Path(subject).suffix.lower() in RECORDING_SUFFIXES
-    facts = (
-        _recording_facts(Path(subject), options.recording_options(context)) if is_recording else _model_facts(subject)
-    )
+    """Describe a recording, a picture, a video or a model."""
+    facts = _facts(subject, options.recording_options(context))
     if as_json:
         print(json.dumps(facts, indent=2))
     else:

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from spikedepth.formats.calibration import Lens
     from spikedepth.ownership import Claim
 
-_CAMERA, _FILE, _RUNNING = "Camera", "Recording layout", "Running"
+_CAMERA = "Camera"
+_FILE = "Recording layout"
+_RUNNING = "Running"
 MODEL_HELP = "base, tiny, nrf, a checkpoint, a folder, a hub id, the Spike-T authors' .pth.tar, or tfstp+MODEL."
 
 Model = Annotated[str, Option("--model", "-m", help=MODEL_HELP)]
@@ -57,7 +59,8 @@ Mask = Annotated[
     Option(metavar="FILE", help="A picture that is black where the input is to be ignored.", rich_help_panel=_CAMERA),
 ]
 Rate = Annotated[
-    float | None, Option(metavar="HZ", help="Spike frames a second.", show_default="20000", rich_help_panel=_CAMERA)
+    float | None,
+    Option(metavar="HZ", help="Frames a second.", show_default="20000; 30 for --sequence", rich_help_panel=_CAMERA),
 ]
 
 FrameSize = Annotated[
@@ -68,6 +71,14 @@ StoredWidth = Annotated[
 ]
 Flip = Annotated[
     bool | None, Option(help="Whether a .dat stores the bottom row first.", show_default="flip", rich_help_panel=_FILE)
+]
+BitOrder = Annotated[
+    Literal["little", "big", "unpacked"] | None,
+    Option(
+        help="A .dat's first pixel is a byte's lowest bit, its highest, or the whole byte.",
+        show_default="little",
+        rich_help_panel=_FILE,
+    ),
 ]
 Key = Annotated[str | None, Option(help="The array to read from an .npz or .h5.", rich_help_panel=_FILE)]
 TimeAxis = Annotated[
@@ -111,7 +122,7 @@ def lens(context: typer.Context) -> "Lens":
 def recording_options(context: typer.Context) -> dict[str, Any]:
     """The layout options of the verb that is running, as arguments for `open_recording`."""
     given = context.params
-    named = {name: given[name] for name in ("stored_width", "flip", "key", "time_axis")}
+    named = {name: given[name] for name in ("stored_width", "flip", "bit_order", "key", "time_axis")}
     return named | {"size": parse_size(given["size"]), "rate_hz": given["rate"]}
 
 

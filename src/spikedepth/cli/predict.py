@@ -1,13 +1,16 @@
+import math
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from spikedepth.cli import options
-from spikedepth.cli.terminal import out, process_share, progress_bar, report_error
+from spikedepth.cli.terminal import err, out, printable, process_share, progress_bar, report_error
+from spikedepth.sinks import EXTRAS, FORMATS
 
-_WRITING, _FRAMES = "What to write", "Frames"
+_WRITING = "What to write"
+_FRAMES = "Frames"
 
 
 def _summary(meta: dict[str, Any]) -> str:
@@ -36,16 +39,20 @@ def _summary(meta: dict[str, Any]) -> str:
 def predict(
     context: typer.Context,
     inputs: Annotated[
-        list[Path], Argument(help="Recordings, images, videos, events or folders; - reads .dat bytes from a pipe.")
+        list[Path],
+        Argument(help="Recordings, images, videos, events or folders; - reads a .dat or a video from a pipe."),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets a folder for each input.")],
     model: options.Model = "base",
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier results.")] = False,
+    overwrite: options.Overwrite = False,
     focal: options.Focal = None,
     fov: options.Fov = None,
     focal_mm: options.FocalMm = None,
     pixel_pitch: options.PixelPitch = None,
     calibration: options.Calibration = None,
+    rectified: options.Rectified = None,
+    rotate: options.Rotate = None,
+    mask: options.Mask = None,
     known_distance: Annotated[
         tuple[int, int, float] | None,
         Option(
@@ -56,8 +63,17 @@ def predict(
     ] = None,
     rate: options.Rate = None,
     file_format: Annotated[
-        Literal["npy", "png", "tiff", "h5"], Option("--format", help="How depth is stored.", rich_help_panel=_WRITING)
+        str, Option("--format", metavar="|".join(FORMATS), help="How depth is stored.", rich_help_panel=_WRITING)
     ] = "npy",
+    png_scale: Annotated[
+        float | None,
+        Option(
+            metavar="UNITS_PER_METRE",
+            help="For --format png; 1000 gives millimetres.",
+            show_default="the finest that fits the run",
+            rich_help_panel=_WRITING,
+        ),
+    ] = None,
     cloud: Annotated[bool, Option("--cloud", help="Also write PLY point clouds.", rich_help_panel=_WRITING)] = False,
     interval: Annotated[
         bool, Option("--interval", help="Also write the 90% interval, and show its width.", rich_help_panel=_WRITING)
@@ -73,6 +89,9 @@ def predict(
     smooth: Annotated[
         float, Option(min=0, max=0.99, help="Smooth over time; 0.8 is a good start.", rich_help_panel=_WRITING)
     ] = 0,
+    sequence: Annotated[
+        bool, Option("--sequence", help="Take a folder's pictures as the frames of one video.", rich_help_panel=_FRAMES)
+    ] = False,
     start: Annotated[int, Option(help="The first input frame.", rich_help_panel=_FRAMES)] = 0,
     stop: Annotated[int | None, Option(help="The input frame to stop before.", rich_help_panel=_FRAMES)] = None,
     window: Annotated[
@@ -89,6 +108,7 @@ def predict(
     size: options.FrameSize = None,
     stored_width: options.StoredWidth = None,
     flip: options.Flip = None,
+    bit_order: options.BitOrder = None,
     key: options.Key = None,
     time_axis: options.TimeAxis = None,
     device: options.Device = "auto",
@@ -96,37 +116,48 @@ def predict(
     backbone: options.Backbone = None,
 ) -> None:
     """Turn recordings, images and videos into depth in metres."""
+    from spikedepth.formats.folders import describe_skipped
     from spikedepth.formats.preview import ColourScale
     from spikedepth.inference.adjustments import KnownDistance
     from spikedepth.inference.loading import load_model
     from spikedepth.jobs.naming import find_inputs, output_names
-    from spikedepth.jobs.prediction import Outputs, Prediction
-    from spikedepth.jobs.sources import Selection
+    from spikedepth.jobs.prediction import PredictionJob
+    from spikedepth.readers.source import Selection
+    from spikedepth.sinks.sink import Outputs
 
+    if file_format not in FORMATS:
+        raise typer.BadParameter(f"{file_format!r} is not one of {', '.join(FORMATS)}.", param_hint="--format")
+    if png_scale is not None and not (file_format == "png" and 0 < png_scale < math.inf):
+        raise typer.BadParameter("It must be above 0, and goes with --format png.", param_hint="--png-scale")
+    extras = tuple(name for name in EXTRAS if context.params[name])
+    outputs = Outputs(file_format, extras, interval, png_scale, fps, colour_range and ColourScale(*colour_range))
+    known = known_distance and KnownDistance(*known_distance)
+    lens = options.lens(context)
+    layout = options.recording_options(context)
+    paths, skipped = find_inputs(inputs, lens, sequence)
+    jobs = [(path, output / name) for path, name in zip(paths, output_names(paths), strict=True)]
+    rank, processes = process_share()
+    share = slice(rank, None, processes)
+    if skipped and rank == 0:
+        err.print(describe_skipped(skipped))
+    loaded = load_model(model, device=device, precision=precision, backbone=backbone)
     selection = Selection(
-        options.lens(context), options.recording_options(context), window, stride, start, stop, packet
+        lens, layout, window or loaded.window, stride, start, stop, packet, loaded.settings.takes_events
     )
-    colours, known = (colour_range and ColourScale(*colour_range), known_distance and KnownDistance(*known_distance))
-    outputs = Outputs(file_format, interval, cloud, preview, fps, colours, smooth, known)
-    paths, (rank, processes) = find_inputs(inputs), process_share()
-    jobs = [(path, output / name) for path, name in zip(paths, output_names(paths), strict=True)][rank::processes]
-    loaded, failed = load_model(model, device=device, precision=precision, backbone=backbone), False
+    failed = False
     with progress_bar() as bar:
-        files, frames = (
-            bar.add_task("inputs", total=len(jobs), visible=len(jobs) > 1),
-            bar.add_task("preparing", total=None),
-        )
+        files = bar.add_task("inputs", total=len(jobs[share]), visible=len(jobs) > 1)
+        frames = bar.add_task("preparing", total=None)
 
         def show(path: Path, done: int, count: int | None) -> None:
-            bar.update(frames, description=path.name, completed=done, total=count)
+            bar.update(frames, description=printable(path.name), completed=done, total=count)
 
-        for outcome in Prediction(loaded, selection, outputs, overwrite, show).run(jobs):
+        for outcome in PredictionJob(loaded, selection, outputs, smooth, known, overwrite, show).run(jobs, share):
             bar.advance(files)
+            meta = outcome.meta
             if outcome.error:
                 report_error(outcome.error, outcome.path)
             else:
-                out.print(f"{outcome.folder}: {_summary(outcome.meta) if outcome.meta else 'already finished'}")
-            failed |= bool(
-                outcome.error or (outcome.meta and outcome.meta["frames"] == outcome.meta["frames_without_picture"])
-            )
+                out.print(f"{outcome.folder}: {_summary(meta) if meta else 'already finished'}")
+            failed |= bool(outcome.error or (meta and meta["frames"] == meta["frames_without_picture"]))
     raise typer.Exit(int(failed))

@@ -24,6 +24,7 @@ def reconstruct(
     size: options.FrameSize = None,
     stored_width: options.StoredWidth = None,
     flip: options.Flip = None,
+    bit_order: options.BitOrder = None,
     key: options.Key = None,
     time_axis: options.TimeAxis = None,
 ) -> None:

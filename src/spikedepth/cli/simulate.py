@@ -1,5 +1,4 @@
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,9 +6,10 @@ import typer
 from typer import Argument, Option
 
 from spikedepth.cli import options
-from spikedepth.cli.terminal import out, tracked
+from spikedepth.cli.terminal import out, run_steps
 
-_WORLD, _PICTURE = "From a generated world", "From an image or video"
+_WORLD = "From a generated world"
+_PICTURE = "From an image or video"
 Triple = tuple[float, float, float]
 
 
@@ -32,7 +32,7 @@ def simulate(
     ] = None,
     size: Annotated[str | None, Option(metavar="HxW", help="The sensor's size.", show_default="250x400")] = None,
     seed: Annotated[int, Option(min=0)] = 0,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing .dat.")] = False,
+    overwrite: options.Overwrite = False,
     motion: Annotated[
         float,
         Option(min=0, metavar="PX", help="Shift per 128 frames, in a random direction.", rich_help_panel=_PICTURE),
@@ -72,12 +72,12 @@ def simulate(
     """Simulate a spike camera on an image, a video or a generated world."""
     from dataclasses import replace
 
-    from spikedepth.errors import SpikeDepthError
-    from spikedepth.jobs.simulation import Simulation
+    from spikedepth.jobs.simulation import Simulation, staged_recording, staged_sequence, world_camera
+    from spikedepth.ownership import locked
     from spikedepth.simulation.recordings import Exposure
     from spikedepth.simulation.sensor import NOISELESS, Noise
     from spikedepth.simulation.shots import STILL_SIZE, write_stills
-    from spikedepth.spikes.dat import SENSOR_SIZE
+    from spikedepth.spikes.layout import SENSOR_SIZE
     from spikedepth.spikes.recording import checked_rate
 
     if source and (scene or layout != "dat" or speed is not None):
@@ -86,28 +86,29 @@ def simulate(
         raise typer.BadParameter("--travel and --turn need --depth; --depth and --motion need an image.")
     if layout == "dat" and output.suffix.lower() != ".dat":
         raise typer.BadParameter("The output must end in .dat.")
-    if output.exists() and (
-        not overwrite if layout == "dat" else layout == "dense" and any(output.rglob("timestamps.txt"))
-    ):
-        raise SpikeDepthError(f"{output} exists. Choose another name{', or give --overwrite' * (layout == 'dat')}.")
     sensor = Noise() if noise else NOISELESS
     exposure = Exposure(light, sensor if hot_pixels is None else replace(sensor, hot_pixel_share=hot_pixels), seed)
-    job = Simulation(
-        output, options.parse_size(size) or SENSOR_SIZE, options.lens(context), exposure, checked_rate(rate)
-    )
-    steps: Iterator[None]
-    if source:
-        steps, total = (
-            job.from_file(source, frames, motion, depth, depth_scale, travel, tuple(map(math.radians, turn))),
-            None,
-        )
-    elif layout == "stills":
-        steps, total = write_stills(output, count, options.parse_size(size) or STILL_SIZE, scene, seed), count
+    lens = options.lens(context)
+    frame_size = options.parse_size(size) or (STILL_SIZE if layout == "stills" else SENSOR_SIZE)
+    rate_hz = checked_rate(rate)
+    if layout == "stills":  # written in place, so that a long run can be resumed
+        camera = world_camera(lens, frame_size)
+        focal_px = None if camera.source == "assumed" else camera.focal_px
+        with locked(output):
+            run_steps(write_stills(output, count, frame_size, scene, seed, focal_px), count, "simulating")
     elif layout == "dense":
-        steps, total = job.dense_sequence(job.shot(scene, speed), count), count
+        with staged_sequence(options.claim(context, output, [], is_folder=True)) as folder:
+            job = Simulation(folder, frame_size, lens, exposure, rate_hz)
+            run_steps(job.dense_sequence(job.shot(scene, speed), count), count, "simulating")
     else:
-        total = job.windows_for(frames)
-        steps = job.drive(job.shot(scene, speed), total)
-    for _ in tracked(steps, total, "simulating"):
-        pass
+        with staged_recording(options.claim(context, output, lens.files(source))) as recording:
+            job = Simulation(recording, frame_size, lens, exposure, rate_hz)
+            if source:
+                turn_rad = [math.radians(angle) for angle in turn]
+                run_steps(
+                    job.from_file(source, frames, motion, depth, depth_scale, travel, turn_rad), None, "simulating"
+                )
+            else:
+                windows = job.windows_for(frames)
+                run_steps(job.drive(job.shot(scene, speed), windows), windows, "simulating")
     out.print(f"Wrote {output} (simulated)")

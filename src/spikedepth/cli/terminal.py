@@ -1,19 +1,37 @@
-"""Messages, tables and progress bars. Text from users' files is never read as markup."""
+"""Messages, tables and progress bars. Text from users' files is never read as markup or as a terminal's commands."""
 
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
+from rich.text import Text
 
 from spikedepth.errors import for_command_line
 
 Item = TypeVar("Item")
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+# Control characters, overrides of the text's direction, and the bytes of a name that is not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+class _PlainConsole(Console):
+    def __init__(self, stderr: bool) -> None:
+        super().__init__(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
+
+
+out = _PlainConsole(stderr=False)
+err = _PlainConsole(stderr=True)
 
 
 def process_share() -> tuple[int, int]:
@@ -41,10 +59,20 @@ def progress_bar() -> Progress:
 
 def tracked(items: Iterable[Item], total: int | None, description: str) -> Iterable[Item]:
     with progress_bar() as bar:
-        task = bar.add_task(description, total=total)
+        task = bar.add_task(printable(description), total=total)
         for item in items:
             yield item
             bar.advance(task)
+
+
+def run_steps(steps: Iterator[None], total: int | None, description: str) -> None:
+    """Run work that yields after each step. If it is interrupted, it has tidied up by the time that this returns."""
+    try:
+        for _ in tracked(steps, total, description):
+            pass
+    finally:
+        if isinstance(steps, Generator):
+            steps.close()
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

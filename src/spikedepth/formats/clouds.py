@@ -13,10 +13,12 @@ _VERTEX = np.dtype([(axis, "<f4") for axis in "xyz"] + [(colour, "u1") for colou
 
 
 def on_surfaces(result: DepthMap) -> np.ndarray:
-    """(H, W) bool: not sky, and not on a ramp strung between a near edge and what lies behind it."""
-    log_depth, keep = np.log(result.depth), result.depth < result.sky_m
-    down = np.abs(np.diff(log_depth, axis=0)) * result.camera.fy > _STEEPEST_SLOPE
-    across = np.abs(np.diff(log_depth, axis=1)) * result.camera.fx > _STEEPEST_SLOPE
+    """(H, W) bool: has depth, is not sky, and is not on a ramp strung between a near edge and what lies behind it."""
+    x, y = result.camera.rays()
+    log_depth = np.log(result.depth)
+    keep = (result.depth < result.sky_m) & ~np.isnan(x)
+    down = np.abs(np.diff(log_depth, axis=0)) > _STEEPEST_SLOPE * np.abs(np.diff(y, axis=0))
+    across = np.abs(np.diff(log_depth, axis=1)) > _STEEPEST_SLOPE * np.abs(np.diff(x, axis=1))
     keep[1:] &= ~down
     keep[:-1] &= ~down
     keep[:, 1:] &= ~across
@@ -31,7 +33,6 @@ def write_cloud(path: Path, result: DepthMap, picture: np.ndarray) -> None:
     for names, values in (("xyz", result.camera.points(result.depth)), (("red", "green", "blue"), picture)):
         for index, name in enumerate(names):
             vertices[name] = values[..., index][keep]
+    cloud = PlyData([PlyElement.describe(vertices, "vertex")], comments=["metres; x right, y down, z forward"])
     with atomic_path(path) as partial:
-        PlyData([PlyElement.describe(vertices, "vertex")], comments=["metres; x right, y down, z forward"]).write(
-            partial
-        )
+        cloud.write(partial)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -15,17 +16,21 @@ from spikedepth.formats.images import as_rgb, resize_image
 from spikedepth.resampling import resize_nearest
 
 _ROUND_VALUES = [digit * 10.0**power for power in range(-3, 5) for digit in (1, 2, 5)]
-_LONGEST_SIDE, _LEAST_WIDTH = 800, 320
+_LONGEST_SIDE = 800
+_LEAST_WIDTH = 320
 _LEGEND_HEIGHT = 46
-_BACKGROUND, _INK = (24, 24, 24), (235, 235, 235)
+_BACKGROUND = (24, 24, 24)
+_INK = (235, 235, 235)
+_COLOUR_MAPS = {"turbo_r": (cv2.COLORMAP_TURBO, -1), "magma": (cv2.COLORMAP_MAGMA, 1)}
 
 
 @cache
 def _palette(name: str) -> np.ndarray:
     """255 colours, then the background for pixels without a value."""
-    from matplotlib import colormaps
-
-    return np.vstack([colormaps[name](np.linspace(0.03, 1, 255), bytes=True)[:, :3], _BACKGROUND]).astype(np.uint8)
+    colour_map, direction = _COLOUR_MAPS[name]
+    rgb = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], colour_map)[::direction, 0, ::-1]
+    steps = np.linspace(8, 255, 255).round().astype(int)  # the darkest colours would pass for the background
+    return np.vstack([rgb[steps], _BACKGROUND]).astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,8 @@ class ColourScale:
         return _palette(self.palette).take(np.fmin(steps, 255).astype(np.uint8), axis=0)
 
 
-ERROR_SCALE, INTERVAL_SCALE = ColourScale(2, 200, "%", "magma"), ColourScale(10, 1000, "%", "magma")
+ERROR_SCALE = ColourScale(2, 200, "%", "magma")
+INTERVAL_SCALE = ColourScale(10, 1000, "%", "magma")
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,9 @@ class Panel:
 @lru_cache(maxsize=32)
 def _legend(title: str, scale: ColourScale | None, width: int) -> np.ndarray:
     strip = Image.new("RGB", (width, _LEGEND_HEIGHT), _BACKGROUND)
-    draw, font, margin = ImageDraw.Draw(strip), ImageFont.load_default(12), 24
+    draw = ImageDraw.Draw(strip)
+    font = ImageFont.load_default(12)
+    margin = 24
     draw.text((width / 2, 37 if scale else 23), title, _INK, font, "mm")
     if scale:
         span = width - 2 * margin
@@ -98,7 +106,8 @@ def side_by_side(panels: Sequence[Panel]) -> np.ndarray:
     height, width = size = _panel_size(panels[0].content.shape)
     sheet = np.empty((height + _LEGEND_HEIGHT, width * len(panels), 3), np.uint8)
     for index, panel in enumerate(panels):
-        content, place = panel.content, sheet[:, index * width : (index + 1) * width]
+        content = panel.content
+        place = sheet[:, index * width : (index + 1) * width]
         if content.shape[:2] != size:
             content = resize_nearest(content, size) if panel.scale else resize_image(content, size)
         place[:height] = panel.scale.colours(content) if panel.scale else content
@@ -110,9 +119,16 @@ def depth_panel(title: str, result: DepthMap, scale: ColourScale) -> Panel:
     """Metres in colour. Relative depth is grey, with no scale, so that it cannot be taken for metres."""
     if result.relative is None:
         return Panel(title, result.depth, scale)
-    nearness = np.nan_to_num(result.relative)
+    nearness = np.nan_to_num(result.relative, nan=np.nan_to_num(np.fmin.reduce(result.relative, axis=None)))
     greys = (nearness - nearness.min()) * (255 / (np.ptp(nearness) + 1e-12))
     return Panel(f"{title}: relative, not metres; bright is near", as_rgb(greys.astype(np.uint8)))
+
+
+def interval_panel(result: DepthMap) -> Panel:
+    assert result.low is not None and result.high is not None
+    size = _panel_size(result.depth.shape)
+    low, high, depth = (resize_nearest(plane, size) for plane in (result.low, result.high, result.depth))
+    return Panel("width of the 90% interval, relative to depth", 100 * (high - low) / depth, INTERVAL_SCALE)
 
 
 def error_panels(picture: np.ndarray, depth: np.ndarray, truth: np.ndarray, scale: ColourScale) -> list[Panel]:

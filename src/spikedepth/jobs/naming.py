@@ -2,47 +2,68 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from spikedepth.errors import SpikeDepthError
-from spikedepth.formats.folders import files_under
-from spikedepth.formats.images import IMAGE_SUFFIXES
-from spikedepth.formats.video import VIDEO_SUFFIXES
+from spikedepth.formats.calibration import Lens
+from spikedepth.formats.folders import list_folder
 from spikedepth.jobs.output import is_output_folder
-from spikedepth.spikes.recording import RECORDING_SUFFIXES
+from spikedepth.readers import input_suffixes
+from spikedepth.readers.pipes import PIPE
+from spikedepth.readers.sequences import is_still
+from spikedepth.readers.source import camera_files
 
-PIPE = Path("-")
-INPUT_SUFFIXES = RECORDING_SUFFIXES | IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
+def find_inputs(given: Sequence[Path], lens: Lens, sequence: bool = False) -> tuple[list[Path], list[Path]]:
+    """The files named and those in the folders named, once each; and the files in those folders that are skipped.
 
-def find_inputs(given: Sequence[Path]) -> list[Path]:
-    """The files named, and those in the folders named, once each. Our own results in those folders are not inputs."""
+    Our own results, masks and calibrations are neither. With `sequence`, a folder's pictures are one input: the folder.
+    """
+    holds_results = cache(is_output_folder)
+
+    def candidates(paths: Sequence[Path], excluded: set[Path]) -> list[Path]:
+        outside_results = (path for path in paths if not any(map(holds_results, path.parents[:2])))
+        return [path for path in outside_results if path.resolve() not in excluded]
+
     found: dict[Path, Path] = {}
+    skipped: list[Path] = []
     for path in given:
         files = [path]
         if path.is_dir():
-            files = [
-                file for file in files_under(path, INPUT_SUFFIXES) if not any(map(is_output_folder, file.parents[:2]))
-            ]
+            listing = list_folder(path, input_suffixes())
+            excluded = camera_files(listing.files, lens)
+            skipped += candidates(listing.skipped, excluded)
+            files = candidates(listing.files, excluded)
+            files = [file.parent if sequence and is_still(file) else file for file in files]
             if not files:
                 raise SpikeDepthError(f"{path} holds no recordings, images or videos.")
+        elif sequence and is_still(path):
+            raise SpikeDepthError(f"--sequence takes the folder of frames, not its files: name {path.parent}.")
         for file in files:
-            found.setdefault(file.parent.resolve() / file.name, file)
-    return list(found.values())
+            found.setdefault(_absolute(file), file)
+    return list(found.values()), list(dict.fromkeys(skipped))
+
+
+def _absolute(path: Path) -> Path:
+    """A link keeps its own name."""
+    return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
 
 
 def _name(path: Path, parents: int, suffix: bool) -> str:
-    folders = path.parent.resolve().parts[1:]
-    own = "stdin" if path == PIPE else path.name if suffix or not path.stem.strip(".") else path.stem
+    folders = path.parent.parts[1:]
+    whole = suffix or path.is_dir() or not path.stem.strip(".")
+    own = "stdin" if path.name == PIPE.name else path.name if whole else path.stem
     return "_".join([*folders[max(0, len(folders) - parents) :], own])
 
 
 def output_names(paths: Sequence[Path]) -> list[str]:
     """Each input's name without its suffix. Those that would collide, even by case, keep their suffix or folders."""
-    twins = Counter((path.parent.resolve(), path.stem.casefold()) for path in paths)
-    suffixes = [twins[path.parent.resolve(), path.stem.casefold()] > 1 for path in paths]
+    paths = list(map(_absolute, paths))
+    twins = Counter((path.parent, path.stem.casefold()) for path in paths)
+    suffixes = [twins[path.parent, path.stem.casefold()] > 1 for path in paths]
     parents = [0] * len(paths)
-    for _ in range(max((len(path.resolve().parts) for path in paths), default=1)):
+    for _ in range(max((len(path.parts) for path in paths), default=1)):
         names = list(map(_name, paths, parents, suffixes))
         uses = Counter(name.casefold() for name in names)
         if len(uses) == len(names):

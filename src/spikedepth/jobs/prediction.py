@@ -1,45 +1,32 @@
-"""Predicting whole inputs into folders."""
+"""Predicting whole inputs into folders: a reader's frames go through an estimator to the sinks."""
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+import cv2
 import numpy as np
 
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError
-from spikedepth.formats.clouds import write_cloud
-from spikedepth.formats.images import write_image
-from spikedepth.formats.preview import INTERVAL_SCALE, ColourScale, Panel, depth_panel, side_by_side
-from spikedepth.formats.video import PLAYBACK_FPS, video_writer
 from spikedepth.inference.adjustments import KnownDistance, Smoother
 from spikedepth.inference.model import Model
 from spikedepth.inference.pipeline import in_order
-from spikedepth.jobs.naming import PIPE
-from spikedepth.jobs.output import OutputFolder, depth_writer
-from spikedepth.jobs.sources import Selection, Source, is_image, open_source
-from spikedepth.sidecars import read_sidecar
+from spikedepth.jobs.output import OutputFolder
+from spikedepth.ownership import Inputs, fingerprints, locked
+from spikedepth.readers import reader_for
+from spikedepth.readers.pipes import PIPE
+from spikedepth.readers.sequences import is_still
+from spikedepth.readers.source import Selection, Source
+from spikedepth.sinks.sink import Outputs, Run, Step, sinks_for
 
 Progress = Callable[[Path, int, int | None], None]
 """Told the input, how many of its frames are done, and how many there are if that is known."""
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """What to write."""
-
-    file_format: Literal["npy", "png", "tiff", "h5"] = "npy"
-    interval: bool = False
-    cloud: bool = False
-    preview: bool = True
-    playback_fps: float = PLAYBACK_FPS
-    colours: ColourScale | None = None
-    smoothing: float = 0.0
-    known: KnownDistance | None = None
 
 
 @dataclass(frozen=True)
@@ -52,108 +39,135 @@ class Outcome:
     error: Exception | None = None
 
 
-def _panels(result: DepthMap, picture: np.ndarray, scale: ColourScale, interval: bool) -> list[Panel]:
-    panels = [Panel("scene", picture), depth_panel("depth", result, scale)]
-    if interval and result.low is not None and result.high is not None:
-        width = 100 * (result.high - result.low) / result.depth
-        panels.append(Panel("width of the 90% interval, relative to depth", width, INTERVAL_SCALE))
-    return panels
+def _has_no_picture(result: DepthMap) -> bool:
+    values = result.depth if result.relative is None else result.relative
+    return bool(np.isnan(values[::16, ::16]).all() and np.isnan(values).all())
 
 
-def _write(source: Source, folder: OutputFolder, outputs: Outputs, progress: Callable[[int], None]) -> dict[str, Any]:
-    """Write every frame, and return what meta.json should say of them."""
-    smoother, first = Smoother(outputs.smoothing), next(source.frames, None)
-    if first is None:
-        raise SpikeDepthError("The input has no frames in the range asked for.")
-    factor = outputs.known.factor(first[0]) if outputs.known else 1.0
-    scale, times, blank = outputs.colours or ColourScale.around(first[0].scaled(factor)), [], 0
-    folder.begin()
-    with ExitStack() as stack:
-        store = stack.enter_context(depth_writer(folder.path, outputs.file_format, outputs.interval))
-        if outputs.preview and source.kind != "image":
-            show = stack.enter_context(video_writer(folder.path / "preview.mp4", outputs.playback_fps))
-        else:
-            show = lambda sheet: write_image(folder.path / "preview.png", sheet)  # noqa: E731
-        for index, (result, get_picture) in enumerate(itertools.chain([first], source.frames)):
-            result = result.scaled(factor) if outputs.known else result
-            result = smoother(result) if outputs.smoothing else result
-            store(index, result)
-            picture = get_picture() if outputs.preview or outputs.cloud else np.empty(0)
-            if outputs.cloud:
-                write_cloud(folder.path / "cloud" / f"{index:06d}.ply", result, picture)
-            if outputs.preview:
-                show(side_by_side(_panels(result, picture, scale, outputs.interval)))
-            times.append(result.time_s)
-            blank += bool(np.isnan((result.depth if result.relative is None else result.relative)[0, 0]))
-            progress(index + 1)
-    camera, metric = first[0].camera, first[0].relative is None
+def _describe(run: Run) -> dict[str, Any]:
+    """What meta.json says of a run's unit and camera."""
+    camera = run.first.camera
+    metric = run.first.relative is None
+    colours = run.colours
     return {
         "unit": "metres along the optical axis" if metric else "none: inverse depth of unknown scale and shift",
         "metric": metric,
-        "frames": len(times),
-        "frames_without_picture": blank,
         "height": camera.size[0],
         "width": camera.size[1],
         "focal_px": camera.focal_px,
         "fov_deg": camera.fov_deg,
         "focal_source": camera.source,
         "focal_assumed": camera.source == "assumed",
-        "intrinsics": {"fx": camera.fx, "fy": camera.fy, "cx": camera.cx, "cy": camera.cy},
-        "known_distance": outputs.known and asdict(outputs.known) | {"factor": factor},
-        "sky_m": first[0].sky_m * factor if metric else None,
-        "colour_range_m": [scale.low, scale.high] if metric else None,
-        "time_s": times,
+        "intrinsics": camera.as_json(),
+        "sky_m": run.first.sky_m if metric else None,
+        "colour_range_m": [colours.low, colours.high] if metric else None,
     }
 
 
 @dataclass(frozen=True)
-class Prediction:
+class PredictionJob:
     """One call's settings, applied to each of its inputs."""
 
     model: Model
     selection: Selection
     outputs: Outputs
+    smoothing: float = 0.0
+    known: KnownDistance | None = None
     overwrite: bool = False
     progress: Progress = lambda path, done, count: None
 
     def __post_init__(self) -> None:
-        wanted = self.outputs
-        if not self.model.settings.gives_metres and (
-            wanted.cloud or wanted.known or wanted.smoothing or wanted.file_format != "npy"
-        ):
+        needs_metres = "cloud" in self.outputs.extras or self.outputs.file_format != "npy"
+        if not self.model.settings.gives_metres and (needs_metres or self.known or self.smoothing):
             raise SpikeDepthError(
                 f"{self.model.name} is relative, and --cloud, --known-distance, --smooth and --format need metres."
             )
 
-    def _job(self, path: Path) -> dict[str, Any]:
-        job = {"model": self.model.sha256, "engine": self.model.engine.description}
-        files = [file for file in (path, self.selection.lens.calibration) if file and file.is_file()]
-        stamps = [[file.resolve(), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
-        # A pipe never brings the same input twice.
-        origin = {"started_ns": time.time_ns()} if path == PIPE else {"files": stamps, "sidecar": read_sidecar(path)}
-        return job | origin | {"selection": asdict(self.selection), "outputs": asdict(self.outputs)}
+    def _files(self, path: Path) -> list[Path]:
+        return reader_for(path, self.selection).files(path, self.selection)
 
-    def run_one(self, path: Path, folder: Path, alone: bool = True) -> Outcome:
-        try:
-            output = OutputFolder(folder, self._job(path))
+    def _record(self, path: Path) -> dict[str, Any]:
+        return {
+            "model": self.model.sha256,
+            "engine": self.model.engine.description,
+            "files": fingerprints(self._files(path)),
+            "pipe_opened_ns": time.time_ns() if path == PIPE else None,  # a pipe never brings the same input twice
+            "selection": asdict(self.selection),
+            "outputs": asdict(self.outputs),
+            "smoothing": self.smoothing,
+            "known_distance": self.known and asdict(self.known),
+        }
+
+    def _write(self, path: Path, source: Source, folder: OutputFolder, inputs: Inputs) -> dict[str, Any]:
+        """Write every frame, and return what meta.json should say of them."""
+        frames = list(source.frames) if source.count == 1 else source.frames  # one frame gets every core
+        results = self.model.estimator().stream(frames, stored=source.stored)
+        if (first := next(results, None)) is None:
+            raise SpikeDepthError("The input has no frames in the range asked for.")
+        factor = self.known.factor(first[1]) if self.known else 1.0
+        run = Run(folder.path, self.outputs, source.kind, first[1].scaled(factor) if self.known else first[1])
+        smoother = Smoother(self.smoothing)
+        meta = _describe(run) | {"known_distance": self.known and asdict(self.known) | {"factor": factor}}
+        times = []
+        blank = 0
+        with ExitStack() as stack:
+            sinks = [stack.enter_context(sink) for sink in sinks_for(run)]
+            folder.begin([pattern for sink in sinks for pattern in sink.patterns()], inputs)
+            for index, (frame, result) in enumerate(itertools.chain([first], results)):
+                result = result.scaled(factor) if self.known else result
+                result = smoother(result) if self.smoothing else result
+                step = Step(index, frame, result, cache(frame.picture))
+                for sink in sinks:
+                    sink.write(step)
+                times.append(result.time_s)
+                blank += _has_no_picture(result)
+                self.progress(path, index + 1, source.count)
+            for sink in sinks:
+                meta |= sink.finish()
+        return meta | {"frames": len(times), "frames_without_picture": blank, "time_s": times}
+
+    def _predict(self, path: Path, folder: Path, inputs: Inputs) -> dict[str, Any] | None:
+        record = self._record(path)
+        with locked(folder):
+            output = OutputFolder(folder, record)
             if not self.overwrite and output.is_finished():
-                return Outcome(path, folder)
-            source = open_source(self.model, path, self.selection, alone)
+                return None
             output.check_free(self.overwrite)
+            source = reader_for(path, self.selection).open(path, self.selection)
             meta = {"input": str(path), "kind": source.kind, "model": self.model.name, **source.facts}
             meta["model_uses_focal"] = self.model.settings.uses_focal
-            meta |= _write(source, output, self.outputs, lambda done: self.progress(path, done, source.count))
+            meta |= self._write(path, source, output, inputs)
             output.finish(meta)
+        return meta
+
+    def _outcome(self, path: Path, folder: Path, inputs: Inputs) -> Outcome:
+        try:
+            return Outcome(path, folder, self._predict(path, folder, inputs))
         except (SpikeDepthError, OSError) as error:
             return Outcome(path, folder, error=error)
-        return Outcome(path, folder, meta)
+        except (MemoryError, cv2.error) as error:
+            if isinstance(error, cv2.error) and error.code != cv2.Error.StsNoMem:
+                raise
+            return Outcome(path, folder, error=SpikeDepthError(f"There is not enough memory for {path}: shrink it."))
 
-    def run(self, jobs: Sequence[tuple[Path, Path]]) -> Iterator[Outcome]:
-        """Each input into its folder. A bad one is reported and the rest go on."""
-        for images, group in itertools.groupby(jobs, lambda job: is_image(job[0])):
-            if images and len(jobs) > 1:  # a recording keeps every core busy by itself; a photograph does not
-                yield from in_order(
-                    lambda batch: [self.run_one(*batch[0], alone=False)], list(group), self.model.engine.workers
-                )
+    def _inputs(self, paths: Iterable[Path]) -> Inputs:
+        files = []
+        for path in paths:
+            files.append(path)
+            with suppress(SpikeDepthError, OSError):  # reported when this input's turn comes
+                files += self._files(path)
+        return Inputs(files)
+
+    def run(self, jobs: Sequence[tuple[Path, Path]], share: slice = slice(None)) -> Iterator[Outcome]:
+        """Each input into its folder, or this process's `share` of them. A bad one is reported and the rest go on."""
+        inputs = self._inputs(path for path, _ in jobs)
+
+        def work(batch: list[tuple[Path, Path]]) -> list[Outcome]:
+            return [self._outcome(path, folder, inputs) for path, folder in batch]
+
+        for stills, grouped in itertools.groupby(jobs[share], lambda job: is_still(job[0])):
+            group = list(grouped)
+            if stills and len(group) > 1:  # a recording keeps every core busy by itself; a photograph does not
+                yield from in_order(work, group, self.model.engine.workers)
             else:
-                yield from itertools.starmap(self.run_one, group)
+                yield from (self._outcome(path, folder, inputs) for path, folder in group)
