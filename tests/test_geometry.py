@@ -190,13 +190,19 @@ def test_a_field_of_view_spans_the_picture_and_not_its_bars(street):
     assert (view.camera.size, view.camera.fx, view.input_camera.fx) == ((250, 400), *[pytest.approx(200)] * 2)
 
 
-@pytest.mark.parametrize("as_spikes", [False, True])
-def test_the_image_circle_is_found(street, as_spikes):
+@pytest.mark.parametrize("light", [0.2, 0.03, 0.01])
+def test_dark_ground_under_a_level_horizon_is_no_bar_in_spikes(light):
+    scene = np.where(np.arange(60)[:, None] < 40, 1, 0.12) * np.ones(96, np.float32)
+    assert find_borders(simulate_window(scene.astype(np.float32), STILL, light), False) == Borders()
+
+
+@pytest.mark.parametrize("light", [None, 0.2, 0.03])
+def test_the_image_circle_is_found(street, light):
     radius = np.hypot(*(np.indices((250, 400)) - [[[120]], [[205]]]))
     picture = jpeg(np.where(radius[..., None] < 170, street.image, 3).astype(np.uint8))
-    frame = simulate_window(grey(picture), STILL) if as_spikes else picture
+    frame = simulate_window(grey(picture), STILL, light) if light else picture
     valid = pinhole_view(replace(sd.Camera.from_focal((250, 400), 170), fisheye=True), frame).valid
-    assert valid[radius < 164].all() and not valid[radius > 174].any()
+    assert valid[radius < 163].all() and not valid[radius > 174].any()
 
 
 @needs_shared

@@ -29,7 +29,7 @@ class Borders:
     left: int = 0
     right: int = 0
     outline: tuple[float, ...] = ()
-    """How far the picture reaches from the frame's middle in each of `_DIRECTIONS`, in pixels."""
+    """How far the picture extends from the frame's middle in each of `_DIRECTIONS`, in pixels."""
 
     def inside(self, size: Size) -> np.ndarray:
         """(H, W) bool: True where the picture is."""
@@ -98,12 +98,21 @@ def _outline(grey: np.ndarray) -> tuple[float, ...]:
         return ()
     middle = np.array([width - 1, height - 1]) / 2
     corners = hull[:, 0] * step - middle
-    reaches = (corners @ _DIRECTIONS.T).max(axis=0)
+    return _limits(corners, (np.abs(corners) > middle - step).any(axis=1), _OUTLINE_STEP * max(height, width))
+
+
+def _limits(corners: np.ndarray, on_frame: np.ndarray, unit: float) -> tuple[float, ...]:
+    """A `Borders.outline` in steps of `unit`, from a hull's (N, 2) corners, some of which the frame's edge made."""
+    centre, radius = cv2.minEnclosingCircle(corners.astype(np.float32))
+    misses = radius - np.linalg.norm(corners[~on_frame] - centre, axis=1)
+    # A circle bridges the dark things at its rim, and its three figures waver less than a hull's many.
+    if len(misses) >= 8 and np.percentile(misses, 75) < unit:
+        limits = _DIRECTIONS @ np.round(np.array(centre) / unit) + math.floor(radius / unit - 0.25)
+        return tuple((limits * unit).tolist())
+    along = corners @ _DIRECTIONS.T / unit
     # Where the picture runs off the frame there is no edge to stay clear of.
-    cut_by_frame = ((np.abs(corners) > middle - step).any(axis=1))[(corners @ _DIRECTIONS.T).argmax(axis=0)]
-    unit = _OUTLINE_STEP * max(height, width)
-    steps = np.where(cut_by_frame, np.ceil((reaches + step) / unit), np.floor(reaches / unit))
-    return tuple((steps * unit).tolist())
+    limits = np.floor(along.max(axis=0)) + 2 * on_frame[along.argmax(axis=0)]
+    return tuple((limits * unit).tolist())
 
 
 def _may_have_borders(frame: np.ndarray | PackedFrames, round_lens: bool) -> bool:
@@ -122,10 +131,18 @@ def _may_have_borders(frame: np.ndarray | PackedFrames, round_lens: bool) -> boo
     return bool(darkest <= _FLARE or (round_lens and frame[0, 0].max() <= 2 * _FLARE))
 
 
-def _grey(frame: np.ndarray | PackedFrames) -> np.ndarray:
-    if isinstance(frame, PackedFrames):
-        return (510 * (slice_rates(frame).mean(axis=0) - _DARK_RATE)).clip(0, 255).astype(np.uint8)
-    return cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+def _greys(frame: np.ndarray | PackedFrames) -> tuple[np.ndarray, np.ndarray]:
+    """Two (H, W) uint8 pictures: one in which a bar is black, and one in which the dark is even."""
+    if isinstance(frame, np.ndarray):
+        grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+        return grey, grey
+    rates = slice_rates(frame).mean(axis=0)
+    gain = 100 / max(float(rates.mean()), _DARK_RATE)
+    # In dim light the scene's own shadows are as low as the dark current, so less is put down to that.
+    above_dark = rates - min(_DARK_RATE, 0.1 * float(rates.mean()))
+    return cv2.convertScaleAbs(above_dark.clip(min=0), alpha=gain), cv2.convertScaleAbs(
+        cv2.blur(rates, (3, 3)), alpha=gain
+    )
 
 
 def find_borders(frame: np.ndarray | PackedFrames, round_lens: bool) -> Borders:
@@ -133,8 +150,8 @@ def find_borders(frame: np.ndarray | PackedFrames, round_lens: bool) -> Borders:
     size = frame.size if isinstance(frame, PackedFrames) else frame.shape[:2]
     if min(size) < 16 or not _may_have_borders(frame, round_lens):
         return Borders()
-    grey = _grey(frame)
-    if round_lens and (outline := _outline(grey)):
+    grey, even = _greys(frame)
+    if round_lens and (outline := _outline(even)):
         return Borders(outline=outline)
     down, across = (side // _SAMPLES + 1 for side in size)
     contrast = max(4.0, 0.08 * float(np.percentile(grey[::down, ::across], 95)))

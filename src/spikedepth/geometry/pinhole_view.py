@@ -158,7 +158,7 @@ class PinholeView:
         return result
 
 
-_cached_view = lru_cache(maxsize=4)(PinholeView)
+_cached_view = lru_cache(maxsize=6)(PinholeView)
 
 
 def pinhole_view(camera: Camera, frame: np.ndarray | PackedFrames | None = None) -> PinholeView:
