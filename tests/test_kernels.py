@@ -1,4 +1,5 @@
 import math
+import tempfile
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from plain_reconstruction import PLAIN
 
 import spikedepth as sd
 from spikedepth.formats.images import grey
+from spikedepth.jit import compiled
 from spikedepth.networks import raw_input
 from spikedepth.resampling import resize, resize_colours
 from spikedepth.spikes.kernels import slice_rates, tallies
@@ -56,6 +58,18 @@ def test_resize_equals_pillow(height, width, new_height, new_width):
     expected = Image.fromarray(plane).resize((new_width, new_height), Image.Resampling.BILINEAR)
     assert np.allclose(resize(plane, (new_height, new_width)), expected, atol=1e-2)
     assert np.allclose(resize_colours(image, (new_height, new_width))[1], expected, atol=1e-2)
+
+
+def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
+    def doubled(value):
+        return 2 * value
+
+    def read_only(*arguments, **options):
+        raise PermissionError
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", read_only)  # how Numba tries each folder
+    kernel = compiled(doubled)
+    assert kernel(21) == 42 and kernel.stats.cache_path is None
 
 
 def test_tfp_and_tfi_by_hand():

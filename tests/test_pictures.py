@@ -2,6 +2,7 @@
 
 import io
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import cv2
@@ -106,6 +107,12 @@ def test_whatever_pillow_opens(tmp_path, name):
     assert is_image(tmp_path / name) and not is_video(tmp_path / name)
     assert error(sd.read_image(tmp_path / name), COLOUR) < 3
     assert describe_image(tmp_path / name)["width"] == 64
+
+
+def test_heic_is_read_upright_and_leaves_pillow_as_it_was():
+    path = Path(__file__).parent / "fixtures/on-its-side.heic"  # COLOUR, stored turned
+    assert error(sd.read_image(path), COLOUR) < 3
+    assert ".heic" not in Image.registered_extensions()
 
 
 def test_a_picture_too_large_for_memory(tmp_path, monkeypatch):

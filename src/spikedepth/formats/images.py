@@ -1,6 +1,5 @@
 """The one way into an upright 8-bit RGB picture, for files, PIL images and arrays."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,8 +20,6 @@ IMAGE_SUFFIXES = {
     *(".heic", ".heif", ".hif", ".avif", ".tif", ".tiff", ".bmp", ".dib", ".ppm", ".pgm", ".pbm", ".pnm", ".pfm"),
     *(".tga", ".pcx", ".sgi", ".ras", ".dds", ".qoi", ".psd", ".ico", ".im", ".fits"),
 }
-FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
-MM_PER_EXIF_UNIT = {2: 25.4, 3: 10.0}
 _ANIMATED_FORMATS = {"GIF", "PNG", "WEBP", "AVIF", "TIFF"}  # the further frames of others are previews or layers
 _NOT_PICTURE_FORMATS = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}  # Pillow knows them, and cannot decode them
 _OPENCV_SIGNATURES = (b"II*\0", b"MM\0*", b"PF\n")  # TIFF and PFM, which may hold colour in floats
@@ -182,22 +179,6 @@ def image_holds_picture(image: np.ndarray) -> bool:
 def write_image(path: Path, image: np.ndarray) -> None:
     with atomic_path(path) as partial:
         Image.fromarray(image).save(partial, quality=92, compress_level=1)
-
-
-def exif_focal_px(path: Path) -> float | None:
-    """The focal length in pixels, if the file's EXIF determines it."""
-    with open_image(path) as image:
-        tags, size = image.getexif().get_ifd(ExifTags.IFD.Exif), image.size
-    if equivalent_mm := tags.get(ExifTags.Base.FocalLengthIn35mmFilm):
-        return float(equivalent_mm) * math.hypot(*size) / FULL_FRAME_DIAGONAL_MM
-    focal_mm, density = tags.get(ExifTags.Base.FocalLength), tags.get(ExifTags.Base.FocalPlaneXResolution)
-    unit_mm = MM_PER_EXIF_UNIT.get(tags.get(ExifTags.Base.FocalPlaneResolutionUnit, 2))
-    if not (focal_mm and density and unit_mm):
-        return None
-    # The density describes the picture as it was taken, which may since have been resized.
-    taken = max(tags.get(ExifTags.Base.ExifImageWidth, 0), tags.get(ExifTags.Base.ExifImageHeight, 0))
-    focal_px = float(focal_mm) * float(density) / unit_mm * max(size) / (taken or max(size))
-    return focal_px if focal_px > 0 else None
 
 
 def resize_image(image: np.ndarray, size: Size) -> np.ndarray:

@@ -32,7 +32,7 @@ def _is_refractory(block: np.ndarray, axis: int) -> bool:
 
 def time_axis_by_content(array: np.ndarray) -> TimeAxis | None:
     """Found by the way that pixels fire. A small block from the middle is enough unless the light is dim."""
-    for side in (PROBE_SIDE // 2, 2 * PROBE_SIDE):
+    for side in (PROBE_SIDE // 2, PROBE_SIDE, 2 * PROBE_SIDE):
         middle = tuple(slice(max(0, length - side) // 2, (length + side) // 2) for length in array.shape)
         block = array[middle] != 0
         first = _is_refractory(block, 0)

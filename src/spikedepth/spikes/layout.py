@@ -15,6 +15,7 @@ BitOrder = Literal["little", "big", "unpacked"]
 SENSOR_SIZE = (250, 400)
 _PADDED_WIDTH = 416
 _MOST_PROBED_BITS = 1 << 25
+_QUICK_ROWS = 32  # enough to bear out nearly every real window
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 _SIZE = option("size=(HEIGHT, WIDTH)", "--size HEIGHTxWIDTH")
 
@@ -167,7 +168,11 @@ def choose_layout(subject: object, layouts: list[Layout], probe: np.ndarray, len
 
 def check_unpacking(window: PackedFrames, subject: object = "The array") -> None:
     """Refuse frames that somebody unpacked from a .dat with the wrong size or bit order."""
-    counts = window.middle(WINDOW).counts()
+    window = window.middle(WINDOW)
+    top = max(0, window.size[0] - _QUICK_ROWS) // 2
+    if periods.plainly_in_order(PackedFrames(window.bits[:, top : top + _QUICK_ROWS], window.width).counts()):
+        return
+    counts = window.counts()
     if width := periods.other_row_length(counts, window.width):
         raise SpikeDepthError(
             f"{subject} is scrambled: its rows are {window.width} pixels long, but by their content should be "

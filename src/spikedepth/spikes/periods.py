@@ -111,40 +111,71 @@ def _centred(counts: np.ndarray) -> np.ndarray:
     return values - values.mean()
 
 
-def other_row_length(counts: np.ndarray, expected: int | None) -> int | None:
-    """The length of the rows in a frame's `counts`, if it is plainly not the `expected` one."""
-    if counts.size < max(_FEWEST_PIXELS, 4 * (expected or 0)) or (expected or MAX_SIDE) < _NARROWEST_ROW:
-        return None
-    values = _centred(counts)
+def _row_agreement(values: np.ndarray, width: int | None) -> tuple[float, float]:
+    """How much better a pixel matches the next, and the one below, than those aside of them. In standard errors."""
 
     def covariance(lag: int) -> float:
         return float(np.einsum("i,i->", values[lag:], values[: len(values) - lag])) / (len(values) - lag)
 
-    error = covariance(0) / math.sqrt(len(values))
-    along_rows = covariance(1) - covariance(_ASIDE)
-    down = covariance(expected) - (covariance(expected - _ASIDE) + covariance(expected + _ASIDE)) / 2 if expected else 0
-    if along_rows <= SIGNIFICANT * error or down > 0.3 * along_rows:
+    error = covariance(0) / math.sqrt(len(values)) or 1
+    across = covariance(1) - covariance(_ASIDE)
+    down = covariance(width) - (covariance(width - _ASIDE) + covariance(width + _ASIDE)) / 2 if width else 0
+    return across / error, down / error
+
+
+def _can_judge_rows(pixels: int, width: int | None) -> bool:
+    return pixels >= max(_FEWEST_PIXELS, 4 * (width or 0)) and (width or MAX_SIDE) >= _NARROWEST_ROW
+
+
+def other_row_length(counts: np.ndarray, expected: int | None) -> int | None:
+    """The length of the rows in a frame's `counts`, if it is plainly not the `expected` one."""
+    if not _can_judge_rows(counts.size, expected):
+        return None
+    values = _centred(counts)
+    across, down = _row_agreement(values, expected)
+    if across <= SIGNIFICANT or down > 0.3 * across:
         return None
     peaks = _peaks(_autocovariance(values))[: min(MAX_SIDE, len(values) // 4) + 1]
     peaks[:_NARROWEST_ROW] = 0
-    if peaks.max() <= max(1.5 * SIGNIFICANT * error, 0.5 * along_rows, abs(down) / 0.3):
+    peaks *= math.sqrt(len(values)) / values.var()
+    if peaks.max() <= max(1.5 * SIGNIFICANT, 0.5 * across, abs(down) / 0.3):
         return None
     # A slanting scene peaks a pixel or two from the true length, which divides the frame.
     best = _first_of_the_best(peaks)
     return next((best + shift for shift in (0, -1, 1, -2, 2) if len(values) % (best + shift) == 0), best)
 
 
+def _seam_gain(groups: np.ndarray) -> tuple[float, float]:
+    """How much better groups of eight pixels would join were each turned round, and the standard error of that."""
+    gains = (groups[:-1, 7] - groups[1:, 0]) ** 2 - (groups[:-1, 0] - groups[1:, 7]) ** 2
+    return float(gains.mean()), float(gains.std()) / math.sqrt(len(gains))
+
+
+def _in_eights(values: np.ndarray) -> np.ndarray:
+    return values[: len(values) // 8 * 8].reshape(-1, 8)
+
+
 def bits_are_reversed(counts: np.ndarray) -> bool:
     """Whether a frame's `counts` have a seam after every eight pixels, which turning each eight round would close."""
     if counts.size < _FEWEST_PIXELS:
         return False
-    groups = _centred(counts)[: counts.size // 8 * 8].reshape(-1, 8)
-    seams = (groups[:-1, 7] - groups[1:, 0]) ** 2
-    gain = seams - (groups[:-1, 0] - groups[1:, 7]) ** 2
-    if gain.mean() <= SIGNIFICANT * gain.std() / math.sqrt(len(gain)):
+    groups = _in_eights(_centred(counts))
+    gain, error = _seam_gain(groups)
+    if gain <= SIGNIFICANT * error:
         return False
     # Railings can match 15 pixels apart too, but they have no more edges at the seams than elsewhere.
-    return bool(seams.mean() - (np.diff(groups) ** 2).mean() > 0.6 * gain.mean())
+    at_seams = ((groups[:-1, 7] - groups[1:, 0]) ** 2).mean()
+    return bool(at_seams - (np.diff(groups) ** 2).mean() > 0.6 * gain)
+
+
+def plainly_in_order(counts: np.ndarray) -> bool:
+    """Whether (H, W) counts bear out both their width and their bit order."""
+    if not _can_judge_rows(counts.size, counts.shape[1]):
+        return False
+    values = _centred(counts)
+    across, down = _row_agreement(values, counts.shape[1])
+    gain, error = _seam_gain(_in_eights(values))
+    return down > max(SIGNIFICANT, 0.3 * across) and gain < -SIGNIFICANT * error
 
 
 def is_byte_a_pixel(raw: np.ndarray) -> bool:

@@ -25,7 +25,8 @@ def reconstructed(window: PackedFrames, method: str) -> np.ndarray:
 
 def window_picture(window: PackedFrames) -> np.ndarray:
     """(H, W, 3) uint8 grey, auto-exposed, from the shortest central span that holds enough spikes."""
-    frames, rate = len(window), window[:: max(1, len(window) // 8)].mean_rate() + 1e-9
+    frames = len(window)
+    rate = window[:: max(1, frames // 8)].mean_rate() + 1e-9
     span = int(min(frames, max(frames / 4, 1.5 * _SPIKES_WANTED / rate)))
     rates = slice_rates(window.middle(span), np.array([0, span]))[0]
     return exposed(rates, rates.mean())

@@ -8,18 +8,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spikedepth.spikes.kernels import BLOCK, compiled, per_pixel, tallies
+from spikedepth.jit import compiled
+from spikedepth.spikes.kernels import BLOCK, per_pixel, tallies
 from spikedepth.spikes.packing import PackedFrames
 
 _RELEASE = 0.15  # TFSTP's U and C
-_DEPRESSION_FRAMES, _FACILITATION_FRAMES = 1.0, 10.0
-_DEPRESSION, _FACILITATION = math.exp(-1 / _DEPRESSION_FRAMES), math.exp(-1 / _FACILITATION_FRAMES)
+_DEPRESSION_FRAMES = 1.0
+_FACILITATION_FRAMES = 10.0
+_DEPRESSION = math.exp(-1 / _DEPRESSION_FRAMES)
+_FACILITATION = math.exp(-1 / _FACILITATION_FRAMES)
 _LEAST_DECAY = math.exp(-600)  # clear of the smallest float64
 
 
 @compiled
 def _mean(bits: np.ndarray) -> np.ndarray:
-    counts, means = np.empty((8, BLOCK), np.uint16), np.empty((bits.shape[1], 8), np.float32)
+    counts = np.empty((8, BLOCK), np.uint16)
+    means = np.empty((bits.shape[1], 8), np.float32)
     for start in range(0, bits.shape[1], BLOCK):
         counts[:] = 0
         for frame in range(len(bits)):
@@ -50,7 +54,10 @@ def tfi(window: PackedFrames) -> np.ndarray:
 def _plasticity(bits: np.ndarray) -> np.ndarray:
     # 1 - R and u - U are kept, not R and u, which would round to 1 and U after a long interval.
     state = np.empty((4, BLOCK))
-    spent, extra, depression, facilitation = state[0], state[1], state[2], state[3]
+    spent = state[0]
+    extra = state[1]
+    depression = state[2]
+    facilitation = state[3]
     final = np.empty((2, bits.shape[1], 8))
     for start in range(0, bits.shape[1], BLOCK):
         for bit in range(8):
@@ -58,7 +65,8 @@ def _plasticity(bits: np.ndarray) -> np.ndarray:
             for frame in range(len(bits)):
                 source = bits[frame, start : start + BLOCK]
                 for i in range(len(source)):
-                    fired, release = (source[i] >> bit) & 1, _RELEASE + extra[i]
+                    fired = (source[i] >> bit) & 1
+                    release = _RELEASE + extra[i]
                     spent[i] = (release + spent[i] * (1 - release)) * depression[i] if fired else spent[i]
                     extra[i] = (extra[i] + _RELEASE * (1 - release)) * facilitation[i] if fired else extra[i]
                     decaying = depression[i] > _LEAST_DECAY
