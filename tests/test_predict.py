@@ -123,7 +123,8 @@ def test_video_input_keeps_one_colour_scale(predict, tmp_path, street):
 
 def test_a_pipe_gives_the_files_metres(tmp_path, tiny, street_dat):
     command = "-m", "spikedepth", "predict", "-", "-o", tmp_path, "--model", "tiny", "--stride", 90, "--device", "cpu"
-    run_python(*command, input=street_dat.read_bytes(), check=True)
+    imports = run_python("-X", "importtime", *command, input=street_dat.read_bytes(), check=True).stderr.decode()
+    assert not {"torch", "matplotlib", "scipy.linalg", "h5py"} & set(imports.split())  # each would slow the start
     piped = [np.load(path) for path in sorted((tmp_path / "stdin/depth").iterdir())]
     assert np.array_equal(piped, [frame.depth for frame in tiny.stream(street_dat, stride=90)])
 

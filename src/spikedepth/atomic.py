@@ -1,6 +1,5 @@
 """Writing files so that a partial one never stands under its final name."""
 
-import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +21,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 
 def save_array(path: Path, array: np.ndarray) -> None:
-    """Write a .npy. Given the path itself, NumPy would not say why a write failed."""
-    np.save(stored := io.BytesIO(), array)
-    with atomic_path(path) as partial:
-        partial.write_bytes(stored.getbuffer())
+    """Write a .npy of numbers. `np.save` would not say why a write failed."""
+    array = np.ascontiguousarray(array)
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)

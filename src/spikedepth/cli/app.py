@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import typer
 
 from spikedepth.cli import demo, evaluate, export, info, predict, reconstruct, simulate, train
+from spikedepth.cli.startup import spare_the_garbage_collector
 from spikedepth.cli.terminal import report_error, report_warning
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning
 
@@ -46,8 +47,12 @@ def _tidy_on_termination() -> Iterator[None]:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the process's command line, or `arguments` inside another program."""
+    if arguments is None:
+        spare_the_garbage_collector()
     with warnings.catch_warnings(), _tidy_on_termination():
         warnings.simplefilter("default", SpikeDepthWarning)
+        warnings.filterwarnings("ignore", "Image size .* decompression bomb")  # twice that size is still refused
         warnings.showwarning = lambda message, *_, **__: report_warning(message)
         try:
             app(arguments, prog_name="spikedepth")

@@ -6,6 +6,7 @@ import typer
 from typer import Argument, Option
 
 from spikedepth.cli import options
+from spikedepth.cli.startup import import_numba_without_scipy
 from spikedepth.cli.terminal import err, out, printable, process_share, progress_bar, report_error
 from spikedepth.sinks import EXTRAS, FORMATS
 
@@ -140,6 +141,7 @@ def predict(
     share = slice(rank, None, processes)
     if skipped and rank == 0:
         err.print(describe_skipped(skipped))
+    import_numba_without_scipy()
     loaded = load_model(model, device=device, precision=precision, backbone=backbone)
     selection = Selection(
         lens, layout, window or loaded.window, stride, start, stop, packet, loaded.settings.takes_events
