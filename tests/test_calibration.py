@@ -55,6 +55,7 @@ OPENCV = {"image_width": 640, "image_height": 480, "camera_matrix": K, "distorti
 PINHOLES = {
     "plain": "430 0 318\n0 432 242\n0 0 1\n",
     "csv": "\ufeff430,0,318\r\n0,432,242\r\n0,0,1\r\n",
+    "quoted": '"430","0","318"\n"0","432","242"\n"0","0","1"\n',
     "scannet": "430 0 318 0\n0 432 242 0\n0 0 1 0\n0 0 0 1\n",
     "kitti": "".join(f"P{camera}: {KITTI_P}\n" for camera in range(4)) + "Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n",
     "kitti-raw": f"calib_time: 09-Jan-2012 13:57:47\nS_02: 1392 512\nK_02: 960 0 696 0 957 224 0 0 1\n"
@@ -162,6 +163,7 @@ def test_one_of_several_cameras(read):
         (f"width: 1920\nheight: 1080\nK: {LARGE}", "1080x1920.*another shape"),
         (kalibr("radtan").replace("pinhole", "omni"), "lens model, omni"),
         (f"K: {[0] * 9}", "no camera matrix"),
+        (json.dumps(REALSENSE | {"coeffs": [None, *D]}), "'null' is not a number"),
         ("1 2 3\n4 5 6\n7 8 9", "not a camera matrix"),
     ],
 )

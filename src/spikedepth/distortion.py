@@ -31,9 +31,12 @@ def project(camera: "Camera", rays: np.ndarray) -> np.ndarray:
 def rays_through(camera: "Camera", pixels: np.ndarray) -> np.ndarray:
     """(N, 2) rays through (N, 2) pixels. NaN where the lens model has none, or it is 90 degrees or more off axis."""
     pixels = np.asarray(pixels, np.float64)
-    undistort = cv2.fisheye.undistortPoints if camera.fisheye else cv2.undistortPoints
-    rays = undistort(pixels[:, None], camera.matrix, np.array(camera.distortion), criteria=_UNTIL_CONVERGED)
-    rays = rays.reshape(-1, 2)
+    lens = camera.matrix, np.array(camera.distortion)
+    if camera.fisheye:
+        rays = cv2.fisheye.undistortPoints(pixels[:, None], *lens, criteria=_UNTIL_CONVERGED).reshape(-1, 2)
+    else:  # of OpenCV's calls that iterate until told, only this one has the same name in versions 4 and 5
+        undistorted = cv2.undistortImagePoints(pixels[:, None], *lens, None, _UNTIL_CONVERGED).reshape(-1, 2)
+        rays = (undistorted - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
     # Beyond the range that a calibration was fitted on, its polynomial may have no inverse. OpenCV does not say so.
     solved = np.abs(project(camera, rays) - pixels).max(axis=1, keepdims=True) < _LARGEST_MISS_PX
     return np.where(solved, rays, np.nan)
@@ -46,7 +49,7 @@ def pixel_rays(camera: "Camera") -> np.ndarray:
     step = math.ceil(math.sqrt(height * width / _SOLVED_PIXELS))
     rows, columns = ((np.arange(-1, side // step + 2) + 0.5) * step - 0.5 for side in camera.size)
     grid = np.stack(np.meshgrid(columns, rows), axis=-1)
-    rays = rays_through(camera, grid.reshape(-1, 2)).reshape(grid.shape).astype(np.float32)
+    rays: np.ndarray = rays_through(camera, grid.reshape(-1, 2)).reshape(grid.shape).astype(np.float32)
     if step > 1:
         rays = cv2.resize(rays, None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
     rays = rays[step : step + height, step : step + width].copy()

@@ -8,7 +8,8 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from numba import njit
+
+from spikedepth.jit import compiled
 
 _LARGEST_BLEND = np.float32(1.03)  # how far interpolation may move a depth from its nearest source pixel's
 
@@ -24,9 +25,8 @@ def _taps(source: int, target: int) -> tuple[np.ndarray, np.ndarray]:
     return indices.clip(0, source - 1).astype(np.uint32), (weights / weights.sum(0)).astype(np.float32)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _resize_rows(planes: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    out = np.zeros((planes.shape[0], indices.shape[1], planes.shape[2]), np.float32)
+@compiled
+def _add_rows(planes: np.ndarray, indices: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     for plane in range(out.shape[0]):
         for y in range(out.shape[1]):
             row = out[plane, y]
@@ -35,12 +35,10 @@ def _resize_rows(planes: np.ndarray, indices: np.ndarray, weights: np.ndarray) -
                 weight = weights[tap, y]
                 for x in range(row.size):
                     row[x] += weight * source[x]
-    return out
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _resize_columns(planes: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    out = np.zeros((planes.shape[0], planes.shape[1], indices.shape[1]), np.float32)
+@compiled
+def _add_columns(planes: np.ndarray, indices: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     for plane in range(out.shape[0]):
         for y in range(out.shape[1]):
             row = out[plane, y]
@@ -48,6 +46,19 @@ def _resize_columns(planes: np.ndarray, indices: np.ndarray, weights: np.ndarray
             for tap in range(indices.shape[0]):
                 for x in range(row.size):
                     row[x] += weights[tap, x] * source[indices[tap, x]]
+
+
+def _resize_rows(planes: np.ndarray, height: int) -> np.ndarray:
+    out = np.zeros((len(planes), height, planes.shape[2]), np.float32)
+    source = np.ascontiguousarray(planes).view()
+    source.flags.writeable = False  # or Numba would compile once for writable arrays and again for Pillow's
+    _add_rows(source, *_taps(planes.shape[1], height), out)
+    return out
+
+
+def _resize_columns(planes: np.ndarray, width: int) -> np.ndarray:
+    out = np.zeros((*planes.shape[:2], width), np.float32)
+    _add_columns(np.ascontiguousarray(planes), *_taps(planes.shape[2], width), out)
     return out
 
 
@@ -60,15 +71,15 @@ def resize(planes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         for source, target in zip(stack, resized, strict=True):
             cv2.resize(source, size[::-1], target, interpolation=cv2.INTER_LINEAR)
     else:
-        resized = _resize_columns(_resize_rows(stack, *_taps(height, size[0])), *_taps(width, size[1]))
+        resized = _resize_columns(_resize_rows(stack, size[0]), size[1])
     return resized.reshape(*planes.shape[:-2], *size)
 
 
 def resize_colours(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """As `resize`, from an (H, W, 3) uint8 image to (3, *size), without a full-size float copy."""
     height, width = image.shape[:2]
-    rows = _resize_rows(np.ascontiguousarray(image).reshape(1, height, -1), *_taps(height, size[0]))
-    return _resize_columns(rows.reshape(size[0], width, 3).transpose(2, 0, 1).copy(), *_taps(width, size[1]))
+    rows = _resize_rows(image.reshape(1, height, -1), size[0])
+    return _resize_columns(rows.reshape(size[0], width, 3).transpose(2, 0, 1), size[1])
 
 
 def _nearest_indices(source: int, target: int) -> np.ndarray:

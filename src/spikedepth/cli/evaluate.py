@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from spikedepth import extras
 from spikedepth.cli import options
 from spikedepth.cli.terminal import err, out, print_table, process_share, tracked
 
@@ -100,6 +101,8 @@ def evaluate(
     from spikedepth.evaluation.training_frames import checkpoint_of, held_out, trained_on
     from spikedepth.inference.loading import load_model
 
+    if report:
+        extras.require("evaluate", "The HTML report")
     rules = protocol_named(protocol) if max_depth is None else protocol_named(protocol).capped(max_depth)
     rank, processes = process_share()
     conditions = Conditions(Conditions.light if light is None else light, motion, seed=seed)

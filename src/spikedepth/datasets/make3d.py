@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from spikedepth import extras
 from spikedepth.datasets.pairs import require_partners
 from spikedepth.datasets.samples import DatasetOptions, Example, Sample, Split
 from spikedepth.depth import holes_as_nan
@@ -33,6 +34,7 @@ def open_make3d(folder: Path, options: DatasetOptions, split: Split) -> list[Sam
         return None
     if split == "validation":
         return []
+    extras.require("evaluate", "Reading .mat files")
     if any((folder / name).is_dir() for name in _IMAGE_FOLDERS.values()):
         folder = folder / _IMAGE_FOLDERS[split]
     images = {p.stem.removeprefix(_IMAGE): p for p in files_under(folder, {".jpg"}) if p.name.startswith(_IMAGE)}

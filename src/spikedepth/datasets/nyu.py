@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from spikedepth import extras
 from spikedepth.datasets.samples import DatasetOptions, Example, Sample, Split
 from spikedepth.depth import holes_as_nan
 from spikedepth.errors import reading
@@ -30,6 +31,7 @@ def open_nyu(path: Path, options: DatasetOptions, split: Split) -> list[Sample] 
         return None
     if split == "validation":
         return []
+    extras.require("evaluate", "Reading .mat files")
     from scipy.io import loadmat
 
     with reading(splits := path.with_name("splits.mat"), "NYU Depth v2's official split"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from spikedepth.datasets.views import Conditions, View, as_spikes
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError, option
 from spikedepth.evaluation.protocols import EvaluationProtocol, spike_t_view
-from spikedepth.frames import InputKind
+from spikedepth.frames import Frame, InputKind
 from spikedepth.geometry.pinhole_view import fill_from_nearest
+from spikedepth.inference.estimator import Estimator
 from spikedepth.inference.model import Model
 from spikedepth.spikes.dat import SENSOR_SIZE
 from spikedepth.spikes.packing import pack
@@ -58,55 +58,58 @@ def _camera_of(view: View, example: Example, size: Size) -> Camera:
     return replace(whole.input_camera, mask=whole.valid).cropped(*view.pixels(example.camera.size)).resized(size)
 
 
-def _predict(
-    kind: InputKind,
-    protocol: EvaluationProtocol,
-    conditions: Conditions,
-    model: Model,
-    sample: Sample,
-    example: Example,
-) -> Prediction:
-    view = View()
-    if kind == "events":
-        if example.events is None:
-            raise SpikeDepthError(f"{sample.name} has no events. They are read from the DENSE layout.")
-        image = example.image if model.settings.takes_images else None
-        return Prediction.of(model.predict_events(example.events(), example.camera.size, image), view, example)
-    if kind == "image":
-        if example.image is None:
-            raise SpikeDepthError(f"{sample.name} has no photograph. Use {option('its spikes', '--input spikes')}.")
-        result = model.predict_image(example.image, example.camera)
-        return Prediction.of(result, view, replace(example, spikes=None))
+def _as_spikes(
+    example: Example, name: str, protocol: EvaluationProtocol, conditions: Conditions
+) -> tuple[Example, View]:
+    """The sample's own spikes, in the part that the protocol scores, or else simulated ones."""
     if example.spikes is None:
-        simulated, view = as_spikes(example, sample.name, replace(conditions, frames=model.window))
-        example = replace(simulated, camera=_camera_of(view, example, SENSOR_SIZE))
-    elif protocol.spike_t_scorer:
-        view = spike_t_view(example.spikes.size)
-        spikes = pack(example.spikes.unpack()[:, *view.pixels(example.spikes.size)])
-        example = Example(example.depth, _camera_of(view, example, spikes.size), spikes=spikes)
-    assert example.spikes is not None
-    result = model.predict_spikes(example.spikes.middle(model.window), example.camera)
-    return Prediction.of(result, view, example)
+        simulated, view = as_spikes(example, name, conditions)
+        return replace(simulated, camera=_camera_of(view, example, SENSOR_SIZE)), view
+    spikes = example.spikes.middle(conditions.frames)
+    if not protocol.spike_t_scorer:
+        return replace(example, spikes=spikes), View()
+    view = spike_t_view(spikes.size)
+    spikes = pack(spikes.unpack()[:, *view.pixels(spikes.size)])
+    return Example(example.depth, _camera_of(view, example, spikes.size), spikes=spikes), view
 
 
 def model_predictor(model: Model, kind: InputKind, protocol: EvaluationProtocol, conditions: Conditions) -> Predictor:
-    """Spikes are the sample's own if it has them, else simulated. A recurrent model has seen the sequence so far."""
-    predict = partial(_predict, kind, protocol, conditions)
+    """Shows each sample to a model as `kind` of input. A recurrent model has seen the sequence so far."""
+    conditions = replace(conditions, frames=model.window)
+
+    def predict(estimator: Estimator, sample: Sample, example: Example) -> Prediction:
+        view = View()
+        if kind == "events":
+            if example.events is None:
+                raise SpikeDepthError(f"{sample.name} has no events. They are read from the DENSE layout.")
+            image = example.image if model.settings.takes_images else None
+            frame = Frame(example.events(), 0.0, example.camera, image)
+        elif kind == "image":
+            if example.image is None:
+                raise SpikeDepthError(f"{sample.name} has no photograph. Use {option('its spikes', '--input spikes')}.")
+            frame = Frame(example.image, 0.0, example.camera)
+            example = replace(example, spikes=None)
+        else:
+            example, view = _as_spikes(example, sample.name, protocol, conditions)
+            assert example.spikes is not None
+            frame = Frame(example.spikes, 0.0, example.camera)
+        return Prediction.of(estimator.estimate(frame), view, example)
+
     if not model.settings.recurrent:
-        return partial(predict, model)
-    running = model
+        return lambda sample, example: predict(model.estimator(), sample, example)
+    estimator = model.estimator()
     last: Sample | None = None
 
     def predict_in_sequence(sample: Sample, example: Example) -> Prediction:
-        nonlocal running, last
+        nonlocal estimator, last
         if last is not None and last.sequence is sample.sequence and last.position < sample.position:
             seen = last.position + 1
         else:
-            running = model.remembering()
+            estimator = model.estimator()
             seen = 0
         for earlier in sample.sequence[seen : sample.position]:
-            predict(running, earlier, earlier.load())
+            predict(estimator, earlier, earlier.load())
         last = sample
-        return predict(running, sample, example)
+        return predict(estimator, sample, example)
 
     return predict_in_sequence

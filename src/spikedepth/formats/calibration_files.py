@@ -60,13 +60,16 @@ def _plain(key: object) -> str:
 
 
 def _numbers(value: Any, depth: int = 0) -> list[float]:
-    """The numbers in a matrix or a list, however it is nested or spelt; none if it holds anything else."""
+    """The numbers in a matrix or a list, however it is nested or spelt; none if it is something else."""
     if isinstance(value, dict):
         value = value.get("data")
     if isinstance(value, list) and depth < 3:
-        return [number for item in value for number in _numbers(item, depth + 1)]
+        items = [_numbers(item, depth + 1) for item in value]
+        if any(items) and not all(items):  # skipping one would put the rest in the wrong places
+            raise ValueError(f"{value[items.index([])]!r} is not a number")
+        return [number for item in items for number in item]
     try:
-        return [float(word) for word in re.findall(r"[^\s,;\[\]]+", value)] if isinstance(value, str) else []
+        return [float(word) for word in re.findall(r'[^\s,;"\[\]]+', value)] if isinstance(value, str) else []
     except ValueError:
         return []
 
@@ -118,7 +121,7 @@ def _lens(fields: Fields) -> tuple[tuple[float, ...], bool]:
     if not coefficients and (radial := _first(fields, ("radialdistortion",))):
         coefficients = [*radial[:2], *(_first(fields, ("tangentialdistortion",)) or [0, 0]), *radial[2:]]
     if not coefficients:
-        nested = next((fields[key] for key in _DISTORTION_KEYS if isinstance(fields.get(key), dict)), {})
+        nested: Fields = next((fields[key] for key in _DISTORTION_KEYS if isinstance(fields.get(key), dict)), {})
         names = ("k1", "k2", "k3", "k4") if fisheye else ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
         coefficients = [sum(_first(fields | nested, (name,), 1)) for name in names]
     if fisheye:  # RealSense and ROS pad the four with a zero
@@ -206,7 +209,7 @@ def _document(path: Path) -> Any:
         storage = cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         return _from_storage(storage.root())
     # OpenCV's "%YAML:1.0" line is not YAML.
-    text = re.sub(r"(?m)^(%YAML|\s*#).*", "", text).strip()
+    text = re.sub(r"(?m)^(%YAML|\s*#|\s*// ).*", "", text).strip()
     if _numbers(text):
         return {"intrinsics": text}
     if lines := _COLMAP_LINE.findall(text):

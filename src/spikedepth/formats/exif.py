@@ -40,8 +40,8 @@ def _likeness(image: Image.Image, thumbnail: Image.Image) -> float:
     box = (left, top, thumbnail.width - left, thumbnail.height - top)
     image.draft("L", thumbnail.size)
     side = (_COMPARED_SIDE, _COMPARED_SIDE)
-    first = np.ravel(image.convert("F").resize(side, Image.Resampling.BOX))
-    second = np.ravel(thumbnail.convert("F").resize(side, Image.Resampling.BOX, box))
+    first = np.asarray(image.convert("F").resize(side, Image.Resampling.BOX)).ravel()
+    second = np.asarray(thumbnail.convert("F").resize(side, Image.Resampling.BOX, box)).ravel()
     return float(np.corrcoef(first, second)[0, 1]) if first.std() and second.std() else 0.0
 
 

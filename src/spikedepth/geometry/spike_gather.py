@@ -2,17 +2,16 @@
 
 import cv2
 import numpy as np
-from numba import njit
 
+from spikedepth.jit import compiled
 from spikedepth.spikes.packing import PackedFrames
 
 
-@njit(cache=True, nogil=True)
-def _gather(trains: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """`trains` is (bytes of a frame, T), and `sources` (h, w) the bit of a frame that each new pixel takes."""
+@compiled
+def _gather(trains: np.ndarray, sources: np.ndarray, out: np.ndarray) -> None:
+    """`trains` and `out` are (bytes of a frame, T / 8). `sources` is (h, w): the bit that each new pixel takes."""
     height, width = sources.shape
     row_bytes = (width + 7) // 8
-    out = np.zeros((height * row_bytes, trains.shape[1]), np.uint64)
     lowest_bits = np.uint64(0x0101010101010101)
     for y in range(height):
         for x in range(width):
@@ -22,7 +21,6 @@ def _gather(trains: np.ndarray, sources: np.ndarray) -> np.ndarray:
             target_bit = np.uint64(x & 7)
             for word in range(trains.shape[1]):
                 out[target, word] |= ((trains[source, word] >> source_bit) & lowest_bits) << target_bit
-    return out
 
 
 def gather_spikes(window: PackedFrames, sources: np.ndarray) -> PackedFrames:
@@ -32,5 +30,7 @@ def gather_spikes(window: PackedFrames, sources: np.ndarray) -> PackedFrames:
     if frames % 8:
         bits = np.pad(bits, ((0, -frames % 8), (0, 0)))
     # With time last, a word holds eight frames of one byte, and a pixel's whole train moves in a few steps.
-    trains = _gather(cv2.transpose(bits).view(np.uint64), sources).view(np.uint8)
-    return PackedFrames(cv2.transpose(trains)[:frames].reshape(frames, len(sources), -1), sources.shape[1])
+    height, width = sources.shape
+    trains = np.zeros((height * -(-width // 8), len(bits)), np.uint8)
+    _gather(cv2.transpose(bits).view(np.uint64), sources, trains.view(np.uint64))
+    return PackedFrames(cv2.transpose(trains)[:frames].reshape(frames, height, -1), width)
