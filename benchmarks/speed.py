@@ -62,10 +62,13 @@ def per_window(model: sd.Model, path: Path) -> float:
     return seconds(lambda: deque(model.stream(sd.open_recording(path)), 0)) / windows
 
 
-def command(*arguments: object) -> tuple[float, float]:
+def command(*arguments: object, empty_cache: Path | None = None) -> tuple[float, float]:
     """Seconds and peak megabytes of one `spikedepth` process."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", "spikedepth", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    start = time.perf_counter()
+    peak = 0
+    caches = dict.fromkeys(["SPIKEDEPTH_CACHE", "NUMBA_CACHE_DIR"], str(empty_cache)) if empty_cache else {}
+    line = [sys.executable, "-m", "spikedepth", *map(str, arguments)]
+    process = psutil.Popen(line, stdout=subprocess.DEVNULL, env=os.environ | caches)
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
         time.sleep(0.02)
@@ -78,7 +81,8 @@ def models(folder: Path) -> Rows:
     yield "Python call", "Time each", "A second", "Times the yardstick"
     window = sd.open_recording(recording(folder, 128))[:]
     for name, frames in (("base", 6400), ("tiny", 20_000), ("nrf", 0)):
-        model, before = sd.load_model(name, device="cpu"), yardstick_seconds()
+        model = sd.load_model(name, device="cpu")
+        before = yardstick_seconds()
         times = {"predict_image": seconds(lambda model=model: model.predict_image(STREET), 15)}
         if frames:
             times["predict_spikes"] = seconds(lambda model=model: model.predict_spikes(window), 15)
@@ -100,7 +104,8 @@ def papers(folder: Path) -> Rows:
             f"{each:.2f} s",
             f"{each / yardstick_seconds():.2f} yardsticks",
         )
-    forest, picture = inference_network(find_checkpoint("nrf")), torch.rand(1, 3, 96, 128)
+    forest = inference_network(find_checkpoint("nrf"))
+    picture = torch.rand(1, 3, 96, 128)
     together = seconds(lambda: forest.leaf_probabilities(forest.features(picture)), 9)
     literal = seconds(lambda: literal_reach(forest, picture), 1, warm_up=False)
     yield "Forest, one window and node at a time, eager float32", f"{literal:.1f} s", ""
@@ -109,7 +114,8 @@ def papers(folder: Path) -> Rows:
 
 def commands(folder: Path) -> Rows:
     yield "Command", "Time", "Peak memory", "Note"
-    one, out = recording(folder, 128), ("-o", folder / "out", "--overwrite")
+    one = recording(folder, 128)
+    out = ("-o", folder / "out", "--overwrite")
     for title, arguments in {
         "`--help`": ["--help"],
         "`info`, a recording": ["info", one],
@@ -118,6 +124,8 @@ def commands(folder: Path) -> Rows:
     }.items():
         taken, megabytes = sorted(command(*arguments) for _ in range(3))[1]
         yield title, f"{taken:.2f} s", f"{megabytes:.0f} MB", ""
+    taken, megabytes = sorted(command("predict", one, *out, empty_cache=folder / f"cache-{k}") for k in range(3))[1]
+    yield "`predict`, one window, empty caches", f"{taken:.2f} s", f"{megabytes:.0f} MB", ""
     for name, frames in (("base", 2000), ("base", 20_000), ("tiny", 20_000)):
         taken, megabytes = command("predict", recording(folder, frames), *out, "--model", name)
         library = per_window(sd.load_model(name), recording(folder, 2000)) * (frames // 128)
@@ -132,7 +140,8 @@ def scale(folder: Path) -> Rows:
     Image.fromarray(STREET).save(folder / "many/0.jpg")
     for index in range(1, 2000):
         shutil.copy(folder / "many/0.jpg", folder / f"many/{index}.jpg")
-    predict, wide = ("predict", "-o", folder / "large"), recording(folder, 2560, (1000, 1000))
+    predict = ("predict", "-o", folder / "large")
+    wide = recording(folder, 2560, (1000, 1000))
     for title, arguments in {
         "`predict`, `base`, 2,560 frames of 1000x1000": [*predict, wide, "--size", "1000x1000"],
         "`predict`, `tiny`, 200,000 frames": [*predict, recording(folder, 200_000), "-m", "tiny"],
@@ -148,7 +157,8 @@ def scale(folder: Path) -> Rows:
 
 def kernels(folder: Path) -> Rows:
     yield "From the file, 250x400", "Ours", "Plain NumPy", "spikezoo"
-    source, theirs = sd.open_recording(recording(folder, 2000)), {}
+    source = sd.open_recording(recording(folder, 2000))
+    theirs = {}
     if python := os.environ.get("SPIKEZOO_PYTHON"):
         script = Path(__file__).with_name("spikezoo_times.py")
         theirs = json.loads(subprocess.check_output([python, script, recording(folder, 41)]))
@@ -168,7 +178,8 @@ def kernels(folder: Path) -> Rows:
 def gpu(folder: Path) -> Rows:
     yield "Model on the GPU", "Windows a second", "Eager float32", "Ratio"
     for name in ("base", "tiny", spike_t(folder)):
-        network, path = inference_network(find_checkpoint(name)).cuda(), recording(folder, 20_000)
+        network = inference_network(find_checkpoint(name)).cuda()
+        path = recording(folder, 20_000)
         eager = per_window(sd.Model("eager", "", network.settings, TorchEngine(network, "float32")), path)
         tuned = per_window(sd.load_model(name, device="cuda"), path)
         yield Path(name).stem, f"{1 / tuned:.0f}", f"{1 / eager:.0f}", f"{eager / tuned:.1f}"

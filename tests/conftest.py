@@ -103,7 +103,8 @@ def small_backbone(tmp_path_factory):
     config = Dinov2Config(
         hidden_size=128, num_hidden_layers=2, num_attention_heads=2, image_size=70, layerscale_value=0.5
     )
-    reference, folder = Dinov2Model(config).eval(), tmp_path_factory.mktemp("backbone")
+    reference = Dinov2Model(config).eval()
+    folder = tmp_path_factory.mktemp("backbone")
     reference.save_pretrained(folder)
     fields = {"backbone_sha256": sha256(folder / "model.safetensors"), "backbone_width": 128, "backbone_blocks": 2}
     return SimpleNamespace(reference=reference, folder=folder, fields=fields | {"spike_cells": 24, "image_cells": 24})

@@ -173,7 +173,7 @@ for arguments in (
         main(arguments)
     except SystemExit as ending:
         assert ending.code == 0
-extras = {"torch", "accelerate", "transformers", "onnx", "onnxruntime", "openvino_telemetry"}
+extras = {"torch", "accelerate", "transformers", "onnx", "onnxruntime", "openvino_telemetry", "matplotlib"}
 print("imported:", sorted(extras & {name.partition(".")[0] for name in sys.modules}))
 """
 

@@ -76,7 +76,8 @@ def test_any_window_length(street, street_spikes, frames):
 
 def test_metres_follow_the_focal_length_and_not_the_light(street):
     dim, bright = (simulate_window(grey(street.image), STILL, light) for light in (0.1, 0.2))
-    usual, solid = model("base").predict_spikes(dim, 400), street.depth < 80
+    usual = model("base").predict_spikes(dim, 400)
+    solid = street.depth < 80
     assert model("base").predict_spikes(dim, 800).depth == pytest.approx(2 * usual.depth, rel=1e-5)
     assert np.median((model("base").predict_spikes(bright, 400).depth / usual.depth)[solid]) == pytest.approx(
         1, abs=0.05
@@ -128,7 +129,8 @@ def test_wrong_inputs_are_explained(tiny, street, street_spikes):
 
 
 def test_smoothing_calms_flicker_and_follows_a_jump():
-    smoother, camera = Smoother(0.8), sd.Camera.from_focal((1, 1), 1)
+    smoother = Smoother(0.8)
+    camera = sd.Camera.from_focal((1, 1), 1)
     depths = [*(5 + 0.1 * (-1) ** np.arange(20)), 2]
     smoothed = [smoother(sd.DepthMap(np.full((1, 1), d, np.float32), None, None, camera)).depth.item() for d in depths]
     assert np.std(smoothed[10:20]) < 0.03 and smoothed[-1] == pytest.approx(2, rel=0.01)

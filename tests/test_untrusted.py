@@ -63,7 +63,8 @@ SPLICES = st.binary(max_size=4) | st.sampled_from([b"0", b"-1", b"9" * 30, b"e99
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", PARSERS)
 def test_fuzzed_files(tmp_path, name):
-    (write, read), path = PARSERS[name], tmp_path / name
+    write, read = PARSERS[name]
+    path = tmp_path / name
     write(path)
     clean = path.read_bytes()
     read(path)

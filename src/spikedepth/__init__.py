@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spikedepth.camera import Camera
+    from spikedepth.datasets.dataset import open_dataset
     from spikedepth.depth import DepthMap
     from spikedepth.errors import SpikeDepthError, SpikeDepthWarning
     from spikedepth.events import Events
@@ -28,6 +29,7 @@ _HOMES = {
     "SpikeDepthWarning": "errors",
     "load_model": "inference.loading",
     "load_network": "inference.loading",
+    "open_dataset": "datasets.dataset",
     "open_recording": "spikes.recording",
     "read_calibration": "formats.calibration",
     "read_depth": "formats.depth_files",
@@ -46,6 +48,7 @@ __all__ = [
     "SpikeDepthWarning",
     "load_model",
     "load_network",
+    "open_dataset",
     "open_recording",
     "read_calibration",
     "read_depth",

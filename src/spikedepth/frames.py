@@ -24,6 +24,11 @@ class Frame:
     image: np.ndarray | None = None
     """Beside events: the (H, W, 3) uint8 picture at the packet's end, for models that take both."""
 
+    @classmethod
+    def of_window(cls, spikes: PackedFrames, first: int, rate_hz: float, camera: Camera) -> "Frame":
+        """For a window whose first spike frame is number `first` of the recording."""
+        return cls(spikes, (first + len(spikes) / 2) / rate_hz, camera)
+
     @property
     def kind(self) -> InputKind:
         if isinstance(self.data, PackedFrames):

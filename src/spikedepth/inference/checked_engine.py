@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spikedepth.errors import SpikeDepthWarning
+from spikedepth.errors import SpikeDepthError, SpikeDepthWarning
 from spikedepth.frames import InputKind
 from spikedepth.inference.engine import Engine, Inputs, State
 from spikedepth.networks.settings import ModelSettings
@@ -41,8 +41,8 @@ class CheckedEngine:
             try:
                 self._engine = engine = self._untried.pop(0)()
                 break
-            except RuntimeError as error:
-                if not self._untried:
+            except Exception as error:
+                if not self._untried or isinstance(error, SpikeDepthError):
                     raise
                 failure = failure or error
         self._checked.clear()
@@ -92,8 +92,8 @@ class CheckedEngine:
                 if self._untried and inputs.kind not in self._checked:
                     self._check(outputs[0], inputs)
                 break
-            except RuntimeError as error:
-                if not self._untried:
+            except Exception as error:
+                if not self._untried or isinstance(error, SpikeDepthError):
                     raise
                 failure = failure or error
                 self._take_next_path()

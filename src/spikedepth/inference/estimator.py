@@ -12,6 +12,7 @@ from spikedepth.camera import Camera
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning, option
 from spikedepth.events import Events
+from spikedepth.formats.images import image_holds_picture
 from spikedepth.frames import Frame, InputKind
 from spikedepth.geometry.pinhole_view import PinholeView, pinhole_view
 from spikedepth.inference.cpu_engine import CpuEngine
@@ -19,6 +20,7 @@ from spikedepth.inference.engine import Engine, Inputs, State
 from spikedepth.inference.pipeline import in_order
 from spikedepth.networks.inputs import event_input, image_input
 from spikedepth.networks.settings import ModelSettings
+from spikedepth.spikes.content import NO_PICTURE, holds_picture
 from spikedepth.spikes.kernels import SLICES
 from spikedepth.spikes.packing import PackedFrames
 from spikedepth.spikes.picture import reconstructed
@@ -40,7 +42,9 @@ class _Viewed:
 
 
 def _holds_picture(data: PackedFrames | np.ndarray | Events) -> bool:
-    return not (isinstance(data, PackedFrames) and data.is_blank())
+    if isinstance(data, Events):
+        return True  # no events mean that nothing changed
+    return holds_picture(data) if isinstance(data, PackedFrames) else image_holds_picture(data)
 
 
 class Estimator:
@@ -96,8 +100,8 @@ class Estimator:
         elif isinstance(data, np.ndarray):
             data = view.image(data)
         # Undistortion makes noise look smooth, and a mask may hide all that there was to see.
-        holds_picture = _holds_picture(frame.data) and (view.is_identity or _holds_picture(data))
-        return _Viewed(frame, view, data, holds_picture)
+        seen = _holds_picture(frame.data) and (view.is_identity or _holds_picture(data))
+        return _Viewed(frame, view, data, seen)
 
     def _kind(self, frame: Frame) -> InputKind:
         return "image" if frame.kind == "spikes" and self._reconstruction else frame.kind
@@ -152,8 +156,7 @@ class Estimator:
         view = viewed.view
         time_s = viewed.frame.time_s
         if not viewed.holds_picture:
-            message = "The input holds no picture (no pixel ever fires, or all always do), so its depth is NaN."
-            warnings.warn(message, SpikeDepthWarning, stacklevel=2)
+            warnings.warn(NO_PICTURE, SpikeDepthWarning, stacklevel=2)
         if not settings.gives_metres:
             relative = view.to_input(output, settings.sharp)[0]
             no_depth = np.full_like(relative, np.nan)

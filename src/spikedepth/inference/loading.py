@@ -90,13 +90,13 @@ def _from_transformers(name: str, source: str, device: str) -> Model:
     extras.require("transformers", f"The model {name}")
     from spikedepth.inference.transformers_engine import TransformersEngine
 
-    on_cpu = TransformersEngine(source)
+    on_cpu = TransformersEngine(source, "cpu")
     if not on_cpu.settings.metric:
         message = f"{name} gives relative depth, not metres: a result's `depth` is NaN, and `relative` holds it."
         warnings.warn(message, SpikeDepthWarning, stacklevel=3)
     engine: Engine = on_cpu
     if device != "cpu":
-        paths = [partial(on_cpu.on, device), partial(on_cpu.on, "cpu")]
+        paths = [partial(TransformersEngine, source, where) for where in (device, "cpu")]
         engine = CheckedEngine(on_cpu.settings, paths, reference=paths[-1])
     return Model(name, on_cpu.fingerprint, on_cpu.settings, engine)
 

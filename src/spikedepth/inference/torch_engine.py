@@ -75,6 +75,3 @@ class TorchEngine:
         with exact_float32(self.device):
             depth, state = self._forward(values, zoom, inputs.kind == "spikes", state)
         return depth.cpu().numpy(), state
-
-
-eager_engine = TorchEngine

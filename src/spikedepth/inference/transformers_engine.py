@@ -58,7 +58,7 @@ class TransformersEngine:
     form: InputForm = "raw"
     workers = batch = 1
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, device: str) -> None:
         """`source` is a folder or a hub id. Code that comes with a model is never run."""
         try:
             self._processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
@@ -71,16 +71,12 @@ class TransformersEngine:
         self.settings = TransformersSettings(family=config.model_type, metric=gives_metres(config))
         stamps = [(file.name, file.stat().st_mtime_ns) for file in sorted(Path(source).glob("*"))]
         self.fingerprint = hashlib.sha256(f"{source} {config} {stamps}".encode()).hexdigest()
-        self.description = "transformers on cpu, float32"
+        self.description = f"transformers on {device}, float32"
+        self.network.to(device)
+        self._arguments = str(Path(source).absolute()) if Path(source).is_dir() else source, device
 
-    def on(self, device: str) -> "TransformersEngine":
-        """This engine, or a copy of it on a GPU."""
-        if device == "cpu":
-            return self
-        engine = copy.deepcopy(self)
-        engine.network.to(device)
-        engine.description = f"transformers on {device}, float32"
-        return engine
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TransformersEngine, self._arguments
 
     def run(self, inputs: Inputs, state: State) -> tuple[np.ndarray, State]:
         return np.stack([self._run_image(image) for image in inputs.values]), None
