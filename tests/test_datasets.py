@@ -166,7 +166,8 @@ def test_items_are_upright_and_of_one_size(pairs):
     np.save(pairs / "depth/1.npy", np.arange(1, 65.0)[:, None] * np.ones(48))
     (pairs / "camera").mkdir()
     (pairs / "camera/1.json").write_text(json.dumps({"focal_px": 100, "rotate": 90}))
-    first, second, *_ = open_dataset(pairs)
+    with pytest.warns(sd.SpikeDepthWarning, match="focal_px"):
+        first, second, *_ = open_dataset(pairs)
     assert (first["image"].shape, first["image"].dtype, first["depth"].shape) == ((3, 48, 64), np.float32, (48, 64))
     assert np.array_equal(first["image"] * 255, sd.read_image(pairs / "rgb/0.png").transpose(2, 0, 1))
     assert (second["image"].shape, second["focal_px"], second["valid"].all()) == ((3, 48, 64), 50, True)

@@ -1,5 +1,6 @@
 """Labelled data as a map-style data set, for a PyTorch DataLoader or any other loop."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from spikedepth.camera import Size
 from spikedepth.datasets.opening import open_samples
 from spikedepth.datasets.samples import DatasetOptions, Sample, Split
 from spikedepth.datasets.views import View, resize_label
-from spikedepth.errors import SpikeDepthError
+from spikedepth.errors import SpikeDepthError, SpikeDepthWarning
 from spikedepth.formats.calibration import Lens
 from spikedepth.resampling import resize_nearest
 from spikedepth.spikes.packing import WINDOW
@@ -26,6 +27,9 @@ class Dataset:
         if not (self._has_image or self._has_spikes):
             raise SpikeDepthError("Some frames have only a picture and others only spikes, so they cannot be batched.")
         first = samples[0].load().as_pinhole()  # also meets a missing depth scale here, and not in a worker
+        if first.camera.source == "assumed":
+            message = "The data records no focal length, so a field of view of 60 degrees is assumed. Give focal_px."
+            warnings.warn(message, SpikeDepthWarning, stacklevel=3)
         self.size: Size = first.camera.size if size is None else (size[0], size[1])
 
     def __len__(self) -> int:

@@ -17,6 +17,7 @@ from spikedepth.evaluation.scoring import compare
 from spikedepth.formats.images import resize_image
 from spikedepth.formats.preview import ColourScale, error_panels, side_by_side
 from spikedepth.networks.settings import INTERVAL
+from spikedepth.resampling import resize_nearest
 from spikedepth.spikes.picture import window_picture
 
 _SHOWN = 3
@@ -59,6 +60,8 @@ def _frame_picture(result: Result, sample: Sample) -> str:
     picture = window_picture(shown.spikes) if shown.spikes is not None else shown.image
     assert picture is not None
     depth = aligned(planes, truth, result.alignment, prediction.relative)[0]
+    if (valid := shown.view().valid) is not None:
+        depth = np.where(resize_nearest(valid, depth.shape), depth, np.nan)
     near, far = np.nanquantile(truth, [0.01, 0.99]) * [0.8, 1.25]
     scale = ColourScale(float(f"{near:.2g}"), float(f"{far:.2g}"))
     sheet = side_by_side(error_panels(resize_image(picture, truth.shape), depth, truth, scale))

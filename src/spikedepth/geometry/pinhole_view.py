@@ -22,10 +22,11 @@ def _bounding_box(mask: np.ndarray) -> tuple[slice, slice]:
 
 def _turned(camera: Camera, degrees: int) -> Camera:
     """The pinhole camera of a frame that is turned clockwise."""
-    size, fx, fy, cx, cy = camera.size, camera.fx, camera.fy, camera.cx, camera.cy
-    for _ in range(degrees // 90):
-        size, fx, fy, cx, cy = size[::-1], fy, fx, size[0] - 1 - cy, cx
-    return Camera(size, fx, fy, cx, cy, camera.source)
+    if not degrees:
+        return Camera(camera.size, camera.fx, camera.fy, camera.cx, camera.cy, camera.source)
+    height, width = camera.size
+    quarter = Camera((width, height), camera.fy, camera.fx, height - 1 - camera.cy, camera.cx, camera.source)
+    return _turned(quarter, degrees - 90)
 
 
 def _spanning_picture(camera: Camera, borders: Borders) -> Camera:
@@ -69,7 +70,7 @@ class PinholeView:
         if borders != Borders():
             self._keep_only(borders.inside(camera.size))
         self.is_identity = self.valid is None and not camera.rotate and not camera.distortion
-        self._turns = camera.rotate // 90
+        self._turns = int(camera.rotate) // 90
         self._box = (slice(None), slice(None))
         # For each pixel of the view before it is turned: its place in the frame, and whether it is a true pinhole's.
         self._sources: np.ndarray | None = None

@@ -68,7 +68,8 @@ class Undistortion:
         self.pinhole = self._pinhole(camera)
 
         x, y = (np.where(valid, rays[..., axis], np.float32(0)) for axis in (0, 1))
-        radius, direction = self._radius(x, y), _direction(x, y)
+        radius = self._radius(x, y)
+        direction = _direction(x, y)
         furthest = np.ones(_DIRECTIONS, np.float32)
         np.maximum.at(furthest, direction.astype(np.intp).ravel() % _DIRECTIONS, radius.ravel())
         # A ray that is t beyond the exact part is drawn at t / (1 + bend * t), and the furthest at the view's edge.
