@@ -183,3 +183,10 @@ def test_a_rerun_names_the_file_that_changed(predict, tmp_path, street_spikes, n
     predict(tmp_path / "in/x.dat", "--no-preview")
     (tmp_path / name).write_text(after)
     assert name in predict(tmp_path / "in/x.dat", "--no-preview", status=1).err
+
+
+def test_stills_take_the_focal_length_and_another_is_another_job(cli, tmp_path):
+    command = "simulate", "-o", tmp_path, "--layout", "stills", "--count", 1, "--size", "24x32", "--focal"
+    cli(*command, 45)
+    assert json.loads((tmp_path / "camera/000000.json").read_text())["focal_px"] == 45
+    assert "other data" in cli(*command, 50, status=1).err

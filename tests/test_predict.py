@@ -246,3 +246,12 @@ def test_raw_takes_k_with_its_distortion_and_rectified_takes_p(predict, tmp_path
     columns, rows = pixels.round().astype(int).T
     assert len(points) > 30_000 and np.abs(pixels - pixels.round()).max() < 0.1
     assert np.array_equal(np.load(tmp_path / "out/x/depth/000000.npy")[rows, columns], points[:, 2])
+
+
+def test_a_video_that_fades_in_takes_its_colours_from_its_first_picture(predict, tmp_path, street):
+    for name, frames in (("plain", [street.image]), ("faded", [0 * street.image, street.image])):
+        (tmp_path / "in" / name).mkdir(parents=True)
+        for number, image in enumerate(frames):
+            Image.fromarray(image).save(tmp_path / f"in/{name}/{number}.png")
+    assert "1 with no picture" in predict(tmp_path / "in", "--sequence", "--focal", 4000).out
+    assert meta(tmp_path / "out/faded")["colour_range_m"] == meta(tmp_path / "out/plain")["colour_range_m"] != [1, 100]

@@ -114,9 +114,16 @@ def lens(context: typer.Context) -> "Lens":
     from spikedepth.formats.calibration import Lens
 
     given = context.params
-    files = {name: Path(given[name]) for name in ("calibration", "mask") if given.get(name)}
-    mounting = {name: given[name] for name in ("rotate", "rectified") if given.get(name) is not None}
-    return Lens(given["focal"], given["fov"], given["focal_mm"], given["pixel_pitch"], **files, **mounting)
+    return Lens(
+        focal_px=given["focal"],
+        fov_deg=given["fov"],
+        focal_mm=given["focal_mm"],
+        pixel_pitch_um=given["pixel_pitch"],
+        calibration=given["calibration"] and Path(given["calibration"]),
+        rotate=given.get("rotate"),
+        mask=Path(given["mask"]) if given.get("mask") else None,
+        rectified=given.get("rectified"),
+    )
 
 
 def recording_options(context: typer.Context) -> dict[str, Any]:
@@ -131,7 +138,7 @@ def claim(context: typer.Context, target: Path, inputs: Iterable[Path | None], i
     from spikedepth.ownership import Claim
 
     command: dict[str, Any] = {"verb": context.command.name}
-    named = []
+    named: list[Path] = []
     for name, value in context.params.items():
         if name in ("output", "report", "overwrite", "as_json"):
             continue

@@ -76,7 +76,7 @@ def _bytes(paths: Iterable[Path]) -> int:
 
 
 class OutputFolder:
-    """For use while the folder is locked."""
+    """Only `is_finished` may be asked without the folder's lock."""
 
     def __init__(self, path: Path, job: dict[str, Any]) -> None:
         self.path = path

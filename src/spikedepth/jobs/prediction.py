@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError
@@ -37,11 +36,6 @@ class Outcome:
     folder: Path
     meta: dict[str, Any] | None = None
     error: Exception | None = None
-
-
-def _has_no_picture(result: DepthMap) -> bool:
-    values = result.depth if result.relative is None else result.relative
-    return bool(np.isnan(values[::16, ::16]).all() and np.isnan(values).all())
 
 
 def _describe(run: Run) -> dict[str, Any]:
@@ -120,7 +114,7 @@ class PredictionJob:
                 for sink in sinks:
                     sink.write(step)
                 times.append(result.time_s)
-                blank += _has_no_picture(result)
+                blank += step.is_blank
                 self.progress(path, index + 1, source.count)
             for sink in sinks:
                 meta |= sink.finish()
@@ -128,10 +122,10 @@ class PredictionJob:
 
     def _predict(self, path: Path, folder: Path, inputs: Inputs) -> dict[str, Any] | None:
         record = self._record(path)
+        if not self.overwrite and OutputFolder(folder, record).is_finished():
+            return None
         with locked(folder):
-            output = OutputFolder(folder, record)
-            if not self.overwrite and output.is_finished():
-                return None
+            output = OutputFolder(folder, record)  # as it is now that nobody else can write it
             output.check_free(self.overwrite)
             source = reader_for(path, self.selection).open(path, self.selection)
             meta = {"input": str(path), "kind": source.kind, "model": self.model.name, **source.facts}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,8 @@ class Simulation:
         height, width = self.size
         # Stated in full, so that nothing is inherited from the folder's camera.json.
         layout = {"height": height, "width": width, "stored_width": width, "flip": True, "bit_order": "little"}
-        write_sidecar(self.output, **layout, rate_hz=self.rate_hz, rotate=0, **lens)
+        facts: dict[str, Any] = {**layout, "rate_hz": self.rate_hz, "rotate": 0, **lens}
+        write_sidecar(self.output, **facts)
 
     def from_file(
         self,

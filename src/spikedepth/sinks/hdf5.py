@@ -5,6 +5,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from spikedepth.errors import SpikeDepthError
 from spikedepth.sinks.sink import FORMAT_VERSION, Sink, Step
 
 _WHOLE = "depth.h5"
@@ -36,6 +37,8 @@ class Hdf5File(Sink):
             self._file.create_dataset(name, (0, *shape), values.dtype, maxshape=(None, *shape), chunks=chunk)
 
     def write(self, step: Step) -> None:
+        if step.result.camera.size != self.run.first.camera.size:
+            raise SpikeDepthError(f"The size of the frames changes at frame {step.index}, which HDF5 cannot store.")
         arrays = step.result.planes() | {"time_s": np.array(step.result.time_s)}
         if step.index == 0:
             self._create(arrays)

@@ -63,6 +63,12 @@ class Step:
     picture: Callable[[], np.ndarray]
     """Gives the scene as (H, W, 3) uint8. It is made once, and only if a sink asks."""
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether the frame held no picture. A mask leaves NaN too, but not everywhere."""
+        values = self.result.depth if self.result.relative is None else self.result.relative
+        return bool(np.isnan(values[::16, ::16]).all() and np.isnan(values).all())
+
 
 class Sink(ExitStack, ABC):
     """Writes one kind of output. It is closed when the run ends, with whatever it has entered.
