@@ -14,7 +14,7 @@ from spikedepth.spikes.recording import RECORDING_SUFFIXES, open_recording
 
 def window_frames(windows: Iterable[tuple[int, PackedFrames]], camera: Camera, rate_hz: float) -> Iterator[Frame]:
     """Frames of windows that each come with the number of their first spike frame."""
-    return (Frame(spikes, (first + len(spikes) / 2) / rate_hz, camera) for first, spikes in windows)
+    return (Frame.of_window(spikes, first, rate_hz, camera) for first, spikes in windows)
 
 
 def spike_facts(chosen: Selection, rate_hz: float, rate_assumed: bool) -> dict[str, Any]:
