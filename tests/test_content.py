@@ -89,7 +89,7 @@ def test_a_wrong_size_is_refused_unless_the_whole_layout_is_given(read, film, si
     assert read(content, size=size, stored_width=size[1], bit_order="little").shape[1:] == size
 
 
-@pytest.mark.parametrize("light", [0.2, 0.02])
+@pytest.mark.parametrize("light", [0.2, 0.01])
 def test_the_other_bit_order_is_named(read, film, light):
     spikes = film(light=light, frames=128)
     assert "--bit-order big" in refusal(read, camera_bytes(spikes, "big"))
@@ -128,6 +128,7 @@ def test_a_dim_recording_whose_length_fits_both_row_widths(read, film, padding):
         {"light": 0.01, "frames": 32, "size": (24, 32)},
         {"light": 0.9},
         {"contrast": 0.05, "frames": 32},
+        {"contrast": 0.05, "light": 0.02, "size": (64, 96)},
         {"speed": 60},
         {"size": (8, 8)},
         {"size": (32, 45), "frames": 32},
@@ -176,6 +177,8 @@ def without_picture(kind, film):
             spikes[:, :, 200] = 1
         case "many hot pixels":
             spikes[:, rng.random(SENSOR) < 0.02] = 1
+        case "a covered lens":
+            spikes = simulate_window(np.zeros(SENSOR, np.float32), STILL, frames=64).unpack()
         case "98% saturated":
             spikes[:] = 1
             spikes[:, 100:140, 200:250] = film((40, 50))
@@ -183,7 +186,17 @@ def without_picture(kind, film):
 
 
 @pytest.mark.parametrize(
-    "kind", ["zeros", "random bytes", "sparse noise", "a hot pixel", "a hot column", "many hot pixels", "98% saturated"]
+    "kind",
+    [
+        "zeros",
+        "random bytes",
+        "sparse noise",
+        "a hot pixel",
+        "a hot column",
+        "many hot pixels",
+        "a covered lens",
+        "98% saturated",
+    ],
 )
 def test_recordings_with_no_picture_open_and_are_known_as_such(tmp_path, film, kind):
     spikes = without_picture(kind, film)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from spikedepth.spikes.axes import time_axis_by_content
 from spikedepth.spikes.packing import PackedFrames
 
 NO_PICTURE = "The input holds no picture (it is blank, saturated or noise), so its depth is NaN."
@@ -14,7 +15,10 @@ SIGNIFICANT = 5.0
 
 _SATURATED_RATE = 0.95
 _LEAST_FIRING_SHARE = 0.01
-_LEAST_EVIDENCE = 70  # spikes a pixel times the root of the pixels, below which noise would hide a contrast of 10%
+_DARK_RATE = 0.007  # a covered sensor fires about 0.005 times a frame
+# Spikes a pixel times the root of the pixels, below which noise would hide that much contrast.
+_EVIDENCE_FOR_10_PERCENT = 70
+_EVIDENCE_FOR_2_PERCENT = 25 * _EVIDENCE_FOR_10_PERCENT
 _SAMPLED_FRAMES = 31  # the most whose spikes, eight pixels together, a uint8 can count
 _SAMPLED_BYTES = 2048  # of a frame
 
@@ -59,13 +63,19 @@ def holds_picture(window: PackedFrames) -> bool:
         return False
     if _plainly_holds_picture(window, _SAMPLED_FRAMES) or _plainly_holds_picture(window, len(window)):
         return True
-    if not 0 < window.mean_rate() <= _SATURATED_RATE:
+    rate = window.mean_rate()
+    if not 0 < rate <= _SATURATED_RATE:
         return False
     counts = window.counts()
     firing = np.count_nonzero(counts)
     if firing <= max(1, _LEAST_FIRING_SHARE * counts.size):
         return False
-    # An input is refused only on evidence.
-    if counts.size < FEWEST_PIXELS or np.minimum(counts, 32).mean() * math.sqrt(counts.size) < _LEAST_EVIDENCE:
-        return counts.max() < len(window) / 2 or firing > counts.size / 10 or neighbours_agree(counts)
-    return neighbours_agree(counts)
+    if neighbours_agree(counts):
+        return True
+    if rate < _DARK_RATE or firing < counts.size / 10:  # dark current, or scattered hot pixels
+        return False
+    # A picture may be too faint to show above the noise. A lit sensor gets more benefit of that doubt than random bits.
+    evidence = np.minimum(counts, 32).mean() * math.sqrt(counts.size)
+    if counts.size < FEWEST_PIXELS or evidence < _EVIDENCE_FOR_10_PERCENT:
+        return True
+    return bool(evidence < _EVIDENCE_FOR_2_PERCENT and time_axis_by_content(window.unpack()))

@@ -14,6 +14,7 @@ from spikedepth.spikes.packing import MAX_SIDE, WINDOW, PackedFrames, pack
 BitOrder = Literal["little", "big", "unpacked"]
 SENSOR_SIZE = (250, 400)
 _PADDED_WIDTH = 416
+_USUAL_SIZES = ((260, 346), (480, 640), (500, 800), (720, 1280), (1000, 1000), (1000, 1024))
 _MOST_PROBED_BITS = 1 << 25
 _QUICK_ROWS = 32  # enough to bear out nearly every real window
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
@@ -108,15 +109,20 @@ def _reversal(layout: Layout) -> str:
     return _bit_order_option("little" if layout.bit_order == "big" else "big")
 
 
-def _wrong_size(subject: object, layout: Layout, counts: np.ndarray, width: int | None) -> SpikeDepthError:
+def _wrong_size(subject: object, layout: Layout, counts: np.ndarray) -> SpikeDepthError:
+    """The message for an input whose true frames have these flat `counts`."""
     wrong = f"{subject} does not hold frames of {layout.size[0]}x{layout.size[1]}"
+    is_reversed = counts.size % 8 == 0 and periods.bits_are_reversed(counts)
+    width = periods.other_row_length(counts.reshape(-1, 8)[:, ::-1] if is_reversed else counts, None)
     if not width or counts.size % width:
+        width = next((usual[1] for usual in _USUAL_SIZES if usual[0] * usual[1] == counts.size), None)
+    if not width:
         return SpikeDepthError(f"{wrong}: its content repeats every {counts.size} pixels. Give its {_SIZE}.")
     height = counts.size // width
     fix = option(f"size=({height}, {width})", f"--size {height}x{width}")
     if height == layout.size[0] and 0 <= width - layout.size[1] <= 32:
         fix = option(f"stored_width={width}", f"--stored-width {width}")
-    if periods.bits_are_reversed(counts):
+    if is_reversed:
         fix += f" and {_reversal(layout)}"
     return SpikeDepthError(f"{wrong}: by its content, they are {height}x{width}. Give {fix}.")
 
@@ -152,17 +158,16 @@ def choose_layout(subject: object, layouts: list[Layout], probe: np.ndarray, len
     by_length = {layout.stored_pixels: layout for layout in layouts}
     measured = periods.frame_length(pixels, list(by_length), usual.stored_width)
     if measured and measured not in by_length:
-        counts = periods.pixel_counts(pixels, measured)
-        raise _wrong_size(subject, usual, counts, periods.other_row_length(counts, None))
+        raise _wrong_size(subject, usual, periods.pixel_counts(pixels, measured))
     layout = by_length[measured] if measured else _without_evidence(subject, layouts, pixels, length)
     counts = periods.pixel_counts(pixels, layout.stored_pixels)
-    if width := periods.other_row_length(counts, layout.stored_width):
-        raise _wrong_size(subject, layout, counts, width)
-    if layout.bit_order != "unpacked" and periods.bits_are_reversed(counts):
+    if layout.bit_order != "unpacked" and periods.bits_are_reversed(counts.reshape(layout.size[0], -1)):
         first = "least" if layout.bit_order == "big" else "most"
         raise SpikeDepthError(
             f"{subject} has the {first} significant bit of each byte first, by its content. Give {_reversal(layout)}."
         )
+    if periods.other_row_length(counts, layout.stored_width):
+        raise _wrong_size(subject, layout, counts)
     return layout
 
 

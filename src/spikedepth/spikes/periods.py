@@ -159,6 +159,11 @@ def bits_are_reversed(counts: np.ndarray) -> bool:
     """Whether a frame's `counts` have a seam after every eight pixels, which turning each eight round would close."""
     if counts.size < _FEWEST_PIXELS:
         return False
+    # Adding rows together brings a dim picture's seams out of its noise.
+    if counts.ndim == 2 and counts.shape[1] % 8 == 0:
+        bands = counts[: len(counts) // 4 * 4].reshape(-1, 4, counts.shape[1])
+        if bits_are_reversed(bands.sum(1, dtype=np.float32)):
+            return True
     groups = _in_eights(_centred(counts))
     gain, error = _seam_gain(groups)
     if gain <= SIGNIFICANT * error:
