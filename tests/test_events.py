@@ -54,6 +54,8 @@ def test_the_sensor_fires_at_each_threshold_and_keeps_its_level():
         CLEAN.replace("\n", "\r\n\r\n"),
         CLEAN.replace(" ", "\t"),
         "\ufefft,x,y,p\n" + CLEAN.replace(" ", ","),
+        "x,y,p,t\n3,1,1,0.5\n0,2,0,0.75\n",
+        "Time (s);Y;X;Polarity;Note\n0.5;1;3;1;ok\n0.75;2;0;0;ok\n",
         "240 180\n" + CLEAN.replace("2 0", "2 -1"),
         '# slider\n"0.5";"3";"1";"1"\n7.5e-1;0.0;2;0',
     ],
@@ -72,6 +74,9 @@ def test_text_as_people_save_it(tmp_path, text):
         ("1000 3 1 1\n90000 3 1 1\n", "seconds"),
         ("0.5 99999 1 1\n", "pixel below"),
         ("t x y p\n", "no rows"),
+        ("t x y p\nn/a 3 1 1\n" + CLEAN, "Line 2"),
+        ("NaN 3 1 1\n" + CLEAN, "line 1 .* not finite"),
+        (CLEAN + "#VALUE! 3 1 1\n", "Line 3"),
     ],
 )
 def test_ambiguous_text_names_its_cause(tmp_path, text, cause):

@@ -57,7 +57,8 @@ def voxel_grid(events: Events, size: Size) -> np.ndarray:
         return np.zeros((BINS, *size), np.float32)
     position = (events.time_s - events.time_s[0]) * ((BINS - 1) / (np.ptp(events.time_s) or 1))
     earlier = np.minimum(position.astype(np.int64), BINS - 2)
-    index, later_share = earlier * pixels + events.y.astype(np.int64) * size[1] + events.x, position - earlier
+    index = earlier * pixels + events.y.astype(np.int64) * size[1] + events.x
+    later_share = position - earlier
     grid = np.bincount(index, events.polarity * (1 - later_share), BINS * pixels)
     grid += np.bincount(index + pixels, events.polarity * later_share, BINS * pixels)
     filled = np.flatnonzero(np.abs(grid) > 1e-9)

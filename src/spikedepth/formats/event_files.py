@@ -12,6 +12,7 @@ from spikedepth.spikes.packing import MAX_SIDE
 
 EVENT_TEXT_SUFFIXES = {".txt", ".csv", ".tsv"}
 _NS_PER_S = 1e9
+_COLUMN_NAMES = ({"t", "ts", "time", "time_s", "timestamp"}, {"x"}, {"y"}, {"p", "pol", "polarity"})
 
 
 def read_events(path: Path | str) -> Events:
@@ -26,8 +27,10 @@ def read_events(path: Path | str) -> Events:
         lines = np.arange(1, len(rows) + 1)
     else:
         # Some tools start the file with the sensor's width and height.
-        lines, rows = read_table(path, "0.003811 96 133 1", heading_cells=2)
-    time_s, place, polarity = rows[:, 0], rows[:, 1:3], rows[:, 3]
+        lines, rows = read_table(path, "0.003811 96 133 1", heading_cells=2, names=_COLUMN_NAMES)
+    time_s = rows[:, 0]
+    place = rows[:, 1:3]
+    polarity = rows[:, 3]
     for good, fault in (
         (((place % 1 == 0) & (place >= 0) & (place < MAX_SIDE)).all(1), f"x or y is not a pixel below {MAX_SIDE}"),
         (np.isin(polarity, (-1, 0, 1)), "the polarity is not 0, 1 or -1"),
