@@ -212,6 +212,8 @@ def test_photographs_with_and_without_a_picture(street):
     hot[::50, ::50] = 255
     for empty in (black, black + 255, hot, *(rng.integers(0, top, black.shape, np.uint8) for top in (12, 256))):
         assert not image_holds_picture(empty)
+    covered = cv2.GaussianBlur(rng.normal(5, 6, (480, 640, 3)).clip(0).astype(np.uint8), (3, 3), 0)
+    assert not image_holds_picture(cv2.imdecode(cv2.imencode(".jpg", covered)[1], cv2.IMREAD_COLOR))
     for picture in (street.image, street.image // 20, 120 + street.image // 20, street.image[::20, ::20]):
         assert image_holds_picture(picture)
     assert image_holds_picture(street.image * np.array([1, 0, 0], np.uint8))

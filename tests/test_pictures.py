@@ -79,6 +79,15 @@ def test_colour_of_over_8_bits(tmp_path, suffix, dtype, white):
     assert error(sd.read_image(tmp_path / f"x.{suffix}"), COLOUR) < 1
 
 
+def test_16_bit_colour_is_turned_upright(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    stored = np.rot90(COLOUR[..., ::-1]).astype(np.uint16) * 4
+    tags = np.frombuffer(exif.tobytes().removeprefix(b"Exif\0\0"), np.uint8)
+    cv2.imwriteWithMetadata(tmp_path / "x.png", stored, [cv2.IMAGE_METADATA_EXIF], [tags])
+    assert error(sd.read_image(tmp_path / "x.png"), COLOUR) < 1
+
+
 def test_brightness_does_not_jump_where_another_bit_comes_into_use():
     means = [as_rgb((GREY / GREY.max() * top).astype(np.uint16)).mean() for top in range(1000, 1200, 10)]
     assert np.abs(np.diff(means)).max() < 3

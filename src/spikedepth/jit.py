@@ -10,7 +10,7 @@ from typing import Any
 from numba import njit
 
 Kernel = Callable[..., Any]
-_OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Kernel) -> Kernel:

@@ -14,6 +14,7 @@ from spikedepth.camera import Size
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning, reading
 from spikedepth.formats.levels import Levels
 from spikedepth.spikes.content import FEWEST_PIXELS, neighbours_agree
+from spikedepth.spikes.recording import RECORDING_SUFFIXES
 
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".j2k", ".jpf", ".jpx", ".png", ".apng", ".gif", ".webp"),
@@ -27,6 +28,7 @@ _TIFF_SUBFILE_TYPE = 254
 _TIFF_PREVIEW_OR_MASK = 0b101
 _SAMPLED_SIDE = 128
 _FAINTEST_CONTRAST = 4  # grey levels
+_NOISE_CONTRAST = 24  # what a covered sensor's noise can span
 _LEAST_DETAIL_SHARE = 0.005
 
 Picture = np.ndarray | Image.Image
@@ -63,7 +65,7 @@ def is_image(path: Path) -> bool:
     """Whether the file has a picture's suffix, or else content that Pillow opens."""
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return True
-    if path.suffix.lower() == ".dat":  # headerless, so it can begin like anything
+    if path.suffix.lower() in RECORDING_SUFFIXES:  # a .dat has no header, so it can begin like anything
         return False
     try:
         with open_image(path) as image:
@@ -162,18 +164,25 @@ def describe_image(path: Path) -> dict[str, Any]:
     return facts if image_holds_picture(picture) else facts | {"note": "It holds no picture."}
 
 
+def _shows_something(plane: np.ndarray) -> bool:
+    cumulative = np.bincount(plane.ravel(), minlength=256).cumsum()
+    outliers = _LEAST_DETAIL_SHARE * plane.size
+    darkest, brightest = np.searchsorted(cumulative, [outliers, plane.size - outliers])
+    if brightest - darkest < _FAINTEST_CONTRAST:
+        return False
+    if brightest - darkest < _NOISE_CONTRAST and min(plane.shape) >= 64:
+        # Demosaicing and JPEG make neighbours agree in noise too, but only over a few pixels.
+        clipped = plane.clip(darkest, brightest).astype(np.float32)
+        return bool(np.asarray(Image.fromarray(clipped).reduce(8)).var() > 0.15 * clipped.var())
+    return plane.size < FEWEST_PIXELS or neighbours_agree(plane)
+
+
 def image_holds_picture(image: np.ndarray) -> bool:
     """Whether (H, W, 3) uint8 shows anything: it is not one colour, a few stray pixels, or noise."""
     steps = [max(1, side // _SAMPLED_SIDE) for side in image.shape[:2]]
     sampled = image[:: steps[0], :: steps[1]]
-    for channel in (1, 0, 2):  # green nearly always settles it
-        plane = np.ascontiguousarray(sampled[..., channel])
-        cumulative = np.bincount(plane.ravel(), minlength=256).cumsum()
-        outliers = _LEAST_DETAIL_SHARE * plane.size
-        darkest, brightest = np.searchsorted(cumulative, [outliers, plane.size - outliers])
-        if brightest - darkest >= _FAINTEST_CONTRAST and (plane.size < FEWEST_PIXELS or neighbours_agree(plane)):
-            return True
-    return False
+    # Green nearly always settles it.
+    return any(_shows_something(np.ascontiguousarray(sampled[..., channel])) for channel in (1, 0, 2))
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

@@ -71,8 +71,8 @@ def _oriented(picture: np.ndarray, frame: "VideoFrame") -> np.ndarray:
     return np.ascontiguousarray(picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
 
 
-def _displayed(frame: "VideoFrame", pixel_aspect: Fraction | None, levels: Levels) -> np.ndarray:
-    width = max(1, round(frame.width * (pixel_aspect or 1)))
+def _displayed(frame: "VideoFrame", pixel_aspect: float, levels: Levels) -> np.ndarray:
+    width = max(1, round(frame.width * pixel_aspect))
     require_sides("The video", (frame.height, width))
     # Scientific cameras put 10 or 12 bits in 16. Broadcast formats, which are YUV, fill their range.
     if frame.format.name.startswith("gray") and frame.format.components[0].bits > 8:
@@ -99,7 +99,7 @@ def _decode(container: "InputContainer", subject: object) -> TimedPictures:
     for index, frame in enumerate(container.decode(stream)):
         time_s = index / rate if frame.time is None or is_misstamped else frame.time
         first_s = time_s if first_s is None else first_s
-        yield time_s - first_s, _displayed(frame, stream.sample_aspect_ratio, levels)
+        yield time_s - first_s, _displayed(frame, float(stream.sample_aspect_ratio or 1), levels)
 
 
 def read_video(source: Path | IO[bytes]) -> TimedPictures:

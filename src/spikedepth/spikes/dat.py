@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -72,14 +72,6 @@ def warn_of_partial_frame(name: Path | str, spare_bytes: int) -> None:
     if spare_bytes:
         message = f"{name} is cut off mid-frame; its last {spare_bytes} bytes are ignored."
         warnings.warn(message, SpikeDepthWarning, stacklevel=3)
-
-
-def read_pipe(pipe: BinaryIO, layout: Layout, frames: int = 16) -> Iterator[PackedFrames]:
-    """Chunks of at most `frames` frames from a buffered stream of .dat bytes, as they arrive."""
-    while data := pipe.read(frames * layout.frame_bytes):
-        spare = len(data) % layout.frame_bytes
-        warn_of_partial_frame("The input", spare)
-        yield layout.decode(np.frombuffer(data, np.uint8, len(data) - spare))
 
 
 @contextmanager

@@ -147,12 +147,15 @@ def other_row_length(counts: np.ndarray, expected: int | None) -> int | None:
 
 def _seam_gain(groups: np.ndarray) -> tuple[float, float]:
     """How much better groups of eight pixels would join were each turned round, and the standard error of that."""
-    gains = (groups[:-1, 7] - groups[1:, 0]) ** 2 - (groups[:-1, 0] - groups[1:, 7]) ** 2
-    return float(gains.mean()), float(gains.std()) / math.sqrt(len(gains))
+    gains = (groups[:, :-1, 7] - groups[:, 1:, 0]) ** 2 - (groups[:, :-1, 0] - groups[:, 1:, 7]) ** 2
+    return float(gains.mean()), float(gains.std()) / math.sqrt(gains.size)
 
 
-def _in_eights(values: np.ndarray) -> np.ndarray:
-    return values[: len(values) // 8 * 8].reshape(-1, 8)
+def _in_eights(counts: np.ndarray) -> np.ndarray:
+    """(rows, groups, 8) centred counts, as one long row unless each of theirs is whole groups."""
+    values = _centred(counts)
+    rows = len(counts) if counts.ndim == 2 and counts.shape[1] % 8 == 0 and counts.shape[1] > 8 else 1
+    return values[: len(values) // 8 * 8].reshape(rows, -1, 8)
 
 
 def bits_are_reversed(counts: np.ndarray) -> bool:
@@ -164,12 +167,12 @@ def bits_are_reversed(counts: np.ndarray) -> bool:
         bands = counts[: len(counts) // 4 * 4].reshape(-1, 4, counts.shape[1])
         if bits_are_reversed(bands.sum(1, dtype=np.float32)):
             return True
-    groups = _in_eights(_centred(counts))
+    groups = _in_eights(counts)
     gain, error = _seam_gain(groups)
     if gain <= SIGNIFICANT * error:
         return False
     # Railings can match 15 pixels apart too, but they have no more edges at the seams than elsewhere.
-    at_seams = ((groups[:-1, 7] - groups[1:, 0]) ** 2).mean()
+    at_seams = ((groups[:, :-1, 7] - groups[:, 1:, 0]) ** 2).mean()
     return bool(at_seams - (np.diff(groups) ** 2).mean() > 0.6 * gain)
 
 
@@ -179,7 +182,7 @@ def plainly_in_order(counts: np.ndarray) -> bool:
         return False
     values = _centred(counts)
     across, down = _row_agreement(values, counts.shape[1])
-    gain, error = _seam_gain(_in_eights(values))
+    gain, error = _seam_gain(_in_eights(counts))
     return down > max(SIGNIFICANT, 0.3 * across) and gain < -SIGNIFICANT * error
 
 

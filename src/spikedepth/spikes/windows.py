@@ -77,5 +77,5 @@ def windows_of(
         if stop is not None and next_start + window > stop:
             break
     if next_start == start:
-        given = max(0, min(seen, stop or seen) - start)
-        raise SpikeDepthError(f"The input is too short: {given} frames, where one window takes {window}.")
+        available = max(0, min(seen, stop or seen) - start)
+        raise SpikeDepthError(f"The input is too short: {available} frames, where one window takes {window}.")
