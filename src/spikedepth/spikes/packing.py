@@ -48,11 +48,6 @@ class PackedFrames:
                 counts[..., bit] += ((bits & (1 << bit)) != 0).view(np.uint8).sum(0, dtype=np.uint8)
         return counts.reshape(len(counts), -1)[:, : self.width]
 
-    def is_blank(self) -> bool:
-        """Whether no pixel ever fires, or every pixel always does."""
-        # One frame settles it for nearly every real window.
-        return self[:1].mean_rate() in (0, 1) and self.mean_rate() in (0, 1)
-
     def mean_rate(self) -> float:
         """Spikes per pixel per frame."""
         flat = np.ascontiguousarray(self.bits).reshape(-1)
