@@ -15,6 +15,8 @@ _FRAMES = "Frames"
 
 
 def _summary(meta: dict[str, Any]) -> str:
+    from spikedepth.camera import ASSUMED_FOV_DEG
+
     notes = [f"{meta['frames']} depth map{'s' * (meta['frames'] != 1)}"]
     if not meta["metric"]:
         notes.append("relative depth, not metres")
@@ -25,9 +27,7 @@ def _summary(meta: dict[str, Any]) -> str:
     elif not meta["model_uses_focal"]:
         notes.append("metres hold only for the camera that this model was trained on")
     elif meta["focal_assumed"]:
-        notes.append(
-            f"{meta['fov_deg']:.0f} degree field of view assumed (give --focal or --fov: metres scale with it)"
-        )
+        notes.append(f"{ASSUMED_FOV_DEG:g} degree field of view assumed (give --focal or --fov: metres scale with it)")
     else:
         notes.append(f"focal length {meta['focal_px']:.1f} px ({meta['focal_source']})")
     if meta.get("rate_assumed"):
