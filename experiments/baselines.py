@@ -10,8 +10,8 @@ from drives import DRAWN, FOLDER, SEEDS, STEPS, Data, DriveStudy, Output, Steps,
 from tables import CONSTANT, write_bars, write_table
 
 import spikedepth as sd
-from spikedepth.datasets.opening import open_dataset
-from spikedepth.datasets.samples import Reading, Sample
+from spikedepth.datasets.opening import open_samples
+from spikedepth.datasets.samples import DatasetOptions, Sample
 from spikedepth.datasets.views import Conditions
 from spikedepth.evaluation.metrics import Scores
 from spikedepth.evaluation.predictors import default_input, model_predictor
@@ -63,7 +63,7 @@ def main(
         shown = study.samples("test")[:_SHOWN_FRAMES]
     else:
         write_drive(study.folder / "shown", _SHOWN_DRIVE, _SHOWN_FRAMES + 1)
-        shown = open_dataset(study.folder / "shown", Reading(), "test")
+        shown = open_samples(study.folder / "shown", DatasetOptions(), "test")
     costs = {title: cost(runs[0], shown) for title, runs in models.items()}
     rows = {title: [study.scores(run) | costs[title] for run in runs] for title, runs in models.items()}
     rows[CONSTANT] = [study.constant_scores()]

@@ -10,7 +10,7 @@ import numpy as np
 
 import spikedepth as sd
 from spikedepth.atomic import atomic_path
-from spikedepth.datasets.opening import open_dataset
+from spikedepth.datasets.opening import open_samples
 from spikedepth.datasets.samples import Sample, Split
 from spikedepth.datasets.views import Conditions, View
 from spikedepth.evaluation.metrics import Scores
@@ -31,7 +31,7 @@ class Study:
     folder: Path
 
     def samples(self, split: Split) -> list[Sample]:
-        return open_dataset(self.data, PROTOCOLS[self.protocol].reading(), split)
+        return open_samples(self.data, PROTOCOLS[self.protocol].dataset_options(), split)
 
     @cached_property
     def _test(self) -> list[Sample]:

@@ -14,8 +14,8 @@ from transformers import (
 )
 
 import spikedepth as sd
-from spikedepth.datasets.opening import open_dataset
-from spikedepth.datasets.samples import Reading
+from spikedepth.datasets.opening import open_samples
+from spikedepth.datasets.samples import DatasetOptions
 from spikedepth.datasets.views import Conditions
 from spikedepth.evaluation.alignment import aligned
 from spikedepth.evaluation.predictors import model_predictor
@@ -110,7 +110,7 @@ def test_a_stream_remembers_and_single_calls_do_not(tmp_path, street_spikes):
 
 def test_a_recurrent_score_does_not_depend_on_the_order(tmp_path, dense):
     model = sd.load_model(untrained(tmp_path, RamNetSettings(width=4)), precision="float32")
-    samples = open_dataset(dense, Reading(), "train")
+    samples = open_samples(dense, DatasetOptions(), "train")
     predict = model_predictor(model, "events", PROTOCOLS["all"], Conditions())
     in_turn = [predict(sample, sample.load()).planes for sample in samples]
     for index in (4, 1, 3):
@@ -120,7 +120,7 @@ def test_a_recurrent_score_does_not_depend_on_the_order(tmp_path, dense):
 
 
 def test_unrolled_runs_leave_out_held_out_frames(dense):
-    samples = open_dataset(dense, Reading(), "train")
+    samples = open_samples(dense, DatasetOptions(), "train")
     runs = runs_of(samples[:2] + samples[3:], 10)
     assert [[sample.position for sample in run] for run in runs] == [[3, 4, 5]]
 

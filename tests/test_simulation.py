@@ -6,8 +6,8 @@ from conftest import STILL
 from PIL import Image
 
 import spikedepth as sd
-from spikedepth.datasets.opening import open_dataset
-from spikedepth.datasets.samples import Reading
+from spikedepth.datasets.opening import open_samples
+from spikedepth.datasets.samples import DatasetOptions
 from spikedepth.formats.images import grey
 from spikedepth.formats.video import read_video, video_writer
 from spikedepth.simulation.materials import pick
@@ -129,5 +129,5 @@ def test_simulate_from_video_then_reconstruct(cli, tmp_path):
 @pytest.mark.parametrize(("layout", "samples"), [("dense", 2), ("stills", 3)])
 def test_generated_data_opens_as_a_data_set(cli, tmp_path, layout, samples):
     cli("simulate", "-o", tmp_path, "--layout", layout, "--count", 3, "--size", "40x64", "--scene", "street")
-    examples = [sample.load() for sample in open_dataset(tmp_path, Reading(), "test")]
+    examples = [sample.load() for sample in open_samples(tmp_path, DatasetOptions(), "test")]
     assert [(e.depth.shape, e.camera.source) for e in examples] == [((40, 64), "sidecar")] * samples

@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spikedepth as sd
-from spikedepth.datasets.opening import open_dataset
-from spikedepth.datasets.samples import Reading
+from spikedepth.datasets.opening import open_samples
+from spikedepth.datasets.samples import DatasetOptions
 from spikedepth.formats.images import write_image
 from spikedepth.networks.card import SHIPPED, read_card
 from spikedepth.networks.losses import log_depth_loss
@@ -136,7 +136,7 @@ def test_zoomed_views_keep_true_metres(tmp_path):
     np.save(pairs / "depth/0.npy", np.full((480, 640), 5.0))
     (pairs / "camera.json").write_text('{"focal_px": 500}')
     recipe = adjusted(recipe_named("base"), ["spike_share=0", "tone=0", "batch_size=1", "vary_shape=false", "zoom=1.6"])
-    batches = Batches(recipe, [Source("training", open_dataset(pairs, Reading(), "train"), 1)], 20)
+    batches = Batches(recipe, [Source("training", open_samples(pairs, DatasetOptions(), "train"), 1)], 20)
     depths = set()
     for batch in map(batches.__getitem__, range(20)):
         height, width = batch.inputs.shape[2:]

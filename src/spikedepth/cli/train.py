@@ -66,12 +66,16 @@ def train(
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change the recipe or the network.")
     ] = None,
     protocol: options.Protocol = None,
+    layout: options.Layout = None,
     depth_scale: options.DepthScale = None,
     focal: options.Focal = None,
     fov: options.Fov = None,
     focal_mm: options.FocalMm = None,
     pixel_pitch: options.PixelPitch = None,
     calibration: options.Calibration = None,
+    rectified: options.Rectified = None,
+    rotate: options.Rotate = None,
+    mask: options.Mask = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")] = "auto",
     backbone: options.Backbone = None,
 ) -> None:
@@ -94,6 +98,7 @@ def train(
         teacher,
         unlabelled,
         device,
+        layout,
     )
     trainer = job.trainer(lambda samples: tracked(samples, len(samples), "labelling"))
     first = process_share()[0] == 0

@@ -44,11 +44,7 @@ class View:
         return np.asarray(Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR, box))
 
     def camera(self, camera: Camera, size: Size) -> Camera:
-        rows, columns = self.pixels(camera.size)
-        cut = (rows.stop - rows.start, columns.stop - columns.start)
-        return Camera(
-            cut, camera.fx, camera.fy, camera.cx - columns.start, camera.cy - rows.start, camera.source
-        ).resized(size)
+        return camera.cropped(*self.pixels(camera.size)).resized(size)
 
 
 def resize_label(depth: np.ndarray, size: Size) -> np.ndarray:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikedepth.datasets.samples import Sample
-from spikedepth.errors import SpikeDepthError
+from spikedepth.errors import SpikeDepthError, option
 from spikedepth.evaluation import metrics
 from spikedepth.evaluation.alignment import Alignment, aligned
 from spikedepth.evaluation.metrics import Scores
 from spikedepth.evaluation.predictors import Prediction, Predictor
-from spikedepth.evaluation.protocols import Protocol, spike_t_view
+from spikedepth.evaluation.protocols import EvaluationProtocol, spike_t_view
 from spikedepth.inference.pipeline import in_order
 from spikedepth.resampling import resize, resize_nearest
 
@@ -25,7 +25,7 @@ class FrameScores:
     focal_source: str
 
 
-def compare(prediction: Prediction, truth: np.ndarray, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
+def compare(prediction: Prediction, truth: np.ndarray, protocol: EvaluationProtocol) -> tuple[np.ndarray, np.ndarray]:
     """The truth in the predicted view, NaN wherever it does not count, and the predicted planes at that size."""
     counted = np.full_like(truth, np.nan)
     if protocol.spike_t_scorer:
@@ -40,7 +40,7 @@ def compare(prediction: Prediction, truth: np.ndarray, protocol: Protocol) -> tu
     return counted, prediction.planes if same_size else resize(prediction.planes, counted.shape)
 
 
-def _edge_scores(prediction: Prediction, counted: np.ndarray, protocol: Protocol, alignment: Alignment) -> Scores:
+def _edge_scores(prediction: Prediction, counted: np.ndarray, protocol: EvaluationProtocol, alignment: Alignment) -> Scores:
     """At the prediction's own size, which is the input's: resizing it would blur its edges."""
     truth = resize_nearest(counted, prediction.planes.shape[1:])
     if np.isnan(truth).all():
@@ -49,7 +49,7 @@ def _edge_scores(prediction: Prediction, counted: np.ndarray, protocol: Protocol
     return metrics.edge_metrics(truth, depth.clip(protocol.near_m, protocol.far_m))
 
 
-def score_frame(sample: Sample, predictor: Predictor, protocol: Protocol, alignment: Alignment) -> FrameScores | None:
+def score_frame(sample: Sample, predictor: Predictor, protocol: EvaluationProtocol, alignment: Alignment) -> FrameScores | None:
     """One frame's scores, or None if none of its pixels count."""
     example = sample.load()
     prediction = predictor(sample, example)
@@ -74,7 +74,7 @@ def score_frame(sample: Sample, predictor: Predictor, protocol: Protocol, alignm
 
 
 def score_frames(
-    samples: Iterable[Sample], predictor: Predictor, protocol: Protocol, alignment: Alignment = "none", workers: int = 1
+    samples: Iterable[Sample], predictor: Predictor, protocol: EvaluationProtocol, alignment: Alignment = "none", workers: int = 1
 ) -> Iterator[FrameScores | None]:
     return in_order(lambda batch: [score_frame(s, predictor, protocol, alignment) for s in batch], samples, workers)
 
@@ -88,6 +88,6 @@ def average(frames: Iterable[Scores]) -> Scores:
     if not values:
         raise SpikeDepthError(
             "There is nothing to score: no label has a valid pixel inside the protocol's crop and depth range. "
-            "Check --depth-scale and --protocol."
+            f"Check {option('the depth scale and the protocol', '--depth-scale, --max-depth and --protocol')}."
         )
     return {name: float(np.mean(series)) for name, series in values.items()}

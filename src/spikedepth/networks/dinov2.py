@@ -124,6 +124,3 @@ class Dinov2(_Frozen):
                 tapped[index] = self.norm(tokens)
         maps = [tapped[index][:, 1:].unflatten(1, grid).permute(0, 3, 1, 2) for index in self.taps]
         return maps, tapped[self.taps[-1]][:, 0]
-
-
-AdaptedLinear = LoraLinear  # TRANSITIONAL

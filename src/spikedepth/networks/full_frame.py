@@ -41,7 +41,7 @@ class FullFrameNetwork(DepthNetwork):
         """
         raise NotImplementedError
 
-    def features(self, inputs: Tensor, zoom: Tensor | None = None, spikes: bool | None = None) -> Tensor:
+    def features(self, inputs: Tensor, zoom: Tensor, spikes: bool) -> Tensor:
         return self.step(inputs, None)[0][-1]
 
     def encoded(self, features: Tensor) -> Tensor:

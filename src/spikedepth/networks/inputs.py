@@ -4,21 +4,7 @@ import numpy as np
 
 from spikedepth.camera import Size
 from spikedepth.events import Events, voxel_packet
-from spikedepth.networks.settings import ModelSettings
 from spikedepth.resampling import resize_colours
-from spikedepth.spikes.packing import PackedFrames
-
-
-def input_size(settings: ModelSettings, size: Size, spikes: bool) -> Size:  # TRANSITIONAL
-    return settings.input_size(size, spikes)
-
-
-def check_window(settings: ModelSettings, frames: int) -> None:  # TRANSITIONAL
-    settings.check_window(frames)
-
-
-def spike_input(settings: ModelSettings, window: PackedFrames, size: Size) -> np.ndarray:  # TRANSITIONAL
-    return settings.spike_input(window, size)
 
 
 def event_input(events: Events, size: Size, image: np.ndarray | None) -> np.ndarray:

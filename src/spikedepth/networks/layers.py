@@ -15,7 +15,7 @@ def doubled(maps: Tensor) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None) -> Tensor:
     """Scaled dot-product attention over (..., tokens, head width)."""
-    if query.device.type != "cpu" or torch.compiler.is_exporting() or torch.jit.is_tracing():
+    if query.device.type != "cpu" or torch.compiler.is_exporting():
         return F.scaled_dot_product_attention(query, key, value, bias)
     # PyTorch's fused CPU kernel does not use bfloat16 instructions; these two products do.
     logits = (query * query.shape[-1] ** -0.5) @ key.transpose(-1, -2)
@@ -118,11 +118,3 @@ class IntervalStretch(nn.Module):
     def forward(self, logs: Tensor) -> Tensor:
         """Log depth, low and high, (B, 3, h, w) in and out."""
         return logs[:, :1] + self.factor * (logs - logs[:, :1])
-
-
-def __getattr__(name: str) -> object:  # TRANSITIONAL
-    if name != "DepthNetwork":
-        raise AttributeError(name)
-    from spikedepth.networks.network import DepthNetwork
-
-    return DepthNetwork

@@ -50,7 +50,7 @@ class DepthNetwork(nn.Module):
 
     settings: ModelSettings
 
-    def features(self, inputs: Tensor, zoom: Tensor | None = None, spikes: bool | None = None) -> Tensor:
+    def features(self, inputs: Tensor, zoom: Tensor, spikes: bool) -> Tensor:
         """(B, C, h, w) from prepared (B, channels, H, W) spikes or pictures, and each camera's (B,) `zoom`."""
         raise NotImplementedError
 

@@ -83,7 +83,7 @@ class ForestNetwork(DepthNetwork):
     def pixels(self, pictures: Tensor) -> Tensor:
         return torch.cat([self.scaling(pictures), positions(pictures)], 1)
 
-    def features(self, inputs: Tensor, zoom: Tensor | None = None, spikes: bool | None = None) -> Tensor:
+    def features(self, inputs: Tensor, zoom: Tensor, spikes: bool) -> Tensor:
         """Each window's colour, then the logits of each tree's nodes."""
         maps = self.pixels(inputs).contiguous(memory_format=torch.channels_last)
         logits = []

@@ -75,9 +75,7 @@ class PictureNetwork(DepthNetwork):
             parts.append((self.scale_error(scene.detach()) - 2).expand_as(decoded[:, :1]))
         return torch.cat(parts, 1)
 
-    def features(self, inputs: Tensor, zoom: Tensor | None = None, spikes: bool | None = None) -> Tensor:
-        spikes = inputs.shape[1] == 5 if spikes is None else spikes  # TRANSITIONAL
-        zoom = inputs.new_ones(1) if zoom is None else zoom  # TRANSITIONAL
+    def features(self, inputs: Tensor, zoom: Tensor, spikes: bool) -> Tensor:
         return self._picture_features(self.front_end(inputs) if spikes else inputs, zoom)
 
     def _choices(self, features: Tensor) -> Tensor:

@@ -63,7 +63,3 @@ def checked_weights(repository: str, digest: str, folder: Path | None = None) ->
             f"Replace it with the {WEIGHTS_NAME} of {repository} whose SHA-256 is {digest}."
         )
     return path
-
-
-def backbone_file(settings, folder=None):  # type: ignore[no-untyped-def]  # TRANSITIONAL
-    return settings.backbone_file(folder)

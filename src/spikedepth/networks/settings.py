@@ -346,7 +346,3 @@ class TransformersSettings(ModelSettings):
     @property
     def gives_metres(self) -> bool:
         return self.metric
-
-
-BaseSettings = DinoForestSettings  # TRANSITIONAL
-NativeSettings = FullFrameSettings  # TRANSITIONAL

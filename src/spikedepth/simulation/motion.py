@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from spikedepth.camera import Camera
+from spikedepth.jit import compiled
 from spikedepth.simulation.sensor import DAYLIGHT, Noise, SpikeSensor, light_gain
 from spikedepth.spikes.packing import WINDOW, PackedFrames
 
@@ -30,7 +30,7 @@ def camera_flow(depth: np.ndarray, camera: Camera, travel_m: np.ndarray, turn_ra
     return np.stack([camera.fx * (dx - x * dz / z) / z, camera.fy * (dy - y * dz / z) / z])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled
 def _warp(picture: np.ndarray, flow: np.ndarray, times: np.ndarray) -> np.ndarray:
     height, width = picture.shape
     out = np.empty((len(times), height, width), np.float32)

@@ -78,7 +78,8 @@ def _between(earlier: Rendering, later: Rendering) -> np.ndarray:
 
 def write_dense_sequence(folder: Path, shot: Shot, windows: int, expose: Exposure, rate_hz: float) -> Iterator[None]:
     """A drive as one sequence of DENSE-spike with events, yielding after each window. The timestamps come last."""
-    event_sensor, previous = EventSensor(shot.size, seed=expose.seed), None
+    event_sensor = EventSensor(shot.size, seed=expose.seed)
+    previous = None
     for index, (view, spikes) in enumerate(drive(shot, windows, expose, rate_hz, 1 / DENSE_FPS)):
         if previous:
             events = event_sensor.expose(_between(previous, view), (index - 1) / DENSE_FPS, index / DENSE_FPS)
@@ -89,7 +90,11 @@ def write_dense_sequence(folder: Path, shot: Shot, windows: int, expose: Exposur
         write_image(folder / f"rgb/frames/frame_{index:010d}.png", view.image)
         yield
     stamps = "".join(f"{index} {index / DENSE_FPS:.9f}\n" for index in range(windows))
-    texts = {SIDECAR_NAME: json.dumps({"focal_px": shot.focal_px, "rate_hz": rate_hz})}
+    texts = {
+        SIDECAR_NAME: json.dumps(
+            {"height": shot.size[0], "width": shot.size[1], "focal_px": shot.focal_px, "rate_hz": rate_hz}
+        )
+    }
     texts |= {f"{part}/timestamps.txt": stamps for part in ("rgb/frames", "depth/data", f"spike/r{WINDOW}")}
     for name, text in texts.items():
         with atomic_path(folder / name) as partial:

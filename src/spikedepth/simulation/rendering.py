@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from spikedepth.simulation.caster import cast
 from spikedepth.simulation.shading import Shadows, shade
+from spikedepth.simulation.solids import rotations
 from spikedepth.simulation.worlds import World, along_curve
 
 SHADOW_MAP_SIDE = 400
@@ -31,7 +31,7 @@ class Shot:
         x, z, heading = along_curve(start.curvature, start.position[0], start.speed * time_s)
         angles = np.array([heading + start.yaw, start.pitch, self.roll])
         angles += self.shake * np.sin(2 * math.pi * SHAKE_HZ * time_s)
-        return np.array([x, start.position[1], z]), Rotation.from_euler("YXZ", angles).as_matrix()
+        return np.array([x, start.position[1], z]), rotations(angles)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from spikedepth.camera import Size
 from spikedepth.errors import SpikeDepthError
+from spikedepth.jit import compiled
 from spikedepth.spikes.packing import PackedFrames, pack
 
 DAYLIGHT = 0.2
@@ -32,7 +32,7 @@ class Noise:
 NOISELESS = Noise(0, 0, 0, 0, 0, math.inf, 0, 0)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled
 def _integrate(
     light: np.ndarray, pixels: np.ndarray, normals: np.ndarray, offsets: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 Vector = tuple[float, float, float]
 Choice = TypeVar("Choice")
@@ -54,6 +53,18 @@ SOLID = np.dtype(
         ("axes", "f8", (3, 3)),  # columns are the solid's own x, y and z
     ]
 )
+
+
+def rotations(angles: np.ndarray) -> np.ndarray:
+    """(..., 3, 3) for (..., 3) yaw, pitch and roll: turns about y, then the new x, then the new z."""
+    result = np.eye(3)
+    for index, (first, second) in enumerate(((2, 0), (1, 2), (0, 1))):
+        turn = np.tile(np.eye(3), (*angles.shape[:-1], 1, 1))
+        turn[..., first, first] = turn[..., second, second] = np.cos(angles[..., index])
+        turn[..., second, first] = np.sin(angles[..., index])
+        turn[..., first, second] = -turn[..., second, first]
+        result = result @ turn
+    return result
 
 
 @dataclass(frozen=True)
@@ -126,7 +137,7 @@ class Builder:
         """Everything added so far, in world axes, as an array of SOLID."""
         columns = np.split(np.array(self._parts), [1, 2, 5, 8, 10, 13, 16, 17, 18, 19], axis=1)
         shape, material, centre, size, taper, turn, origin, yaw, scale, speed, prop = columns
-        heading = Rotation.from_rotvec(yaw * [0, 1, 0]).as_matrix()
+        heading = rotations(yaw * [1, 0, 0])
         solids = np.zeros(len(shape), SOLID)
         solids["shape"] = shape[:, 0]
         solids["prop"] = prop[:, 0]
@@ -135,7 +146,7 @@ class Builder:
         solids["taper"] = taper
         solids["velocity"] = heading[:, :, 2] * speed
         solids["material"] = np.array([tuple(m) for m in self._materials], MATERIAL)[material[:, 0].astype(int)]
-        solids["axes"] = heading @ Rotation.from_euler("YXZ", turn).as_matrix()
+        solids["axes"] = heading @ rotations(turn)
         return solids
 
 

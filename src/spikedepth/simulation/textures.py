@@ -3,11 +3,8 @@
 import math
 from typing import Any
 
-from numba import njit
-
+from spikedepth.jit import compiled
 from spikedepth.simulation.solids import BARS, FACADE, LEAVES, PATCHES, STRIPES, TILES
-
-compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 @compiled

@@ -55,7 +55,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
             raise SpikeDepthError("This model learns from photographs, and the data has spikes only.")
         self.mixes_inputs = photographs and settings.takes_images and settings.takes_spikes
         self._spike_share = recipe.spike_share if self.mixes_inputs else float(settings.takes_spikes)
-        self._frame = samples[0].load().camera.size
+        self._frame = samples[0].load().as_pinhole().camera.size
         self._recorded = any(sample.has_spikes for sample in sources[0].samples)
 
     def __len__(self) -> int:
@@ -99,7 +99,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
     def _drawn(self, index: int, plan: _Plan, rng: np.random.Generator) -> dict[str, np.ndarray]:
         source = self._sources[index]
         runs = self._runs[index]
-        run = [sample.load() for sample in runs[int(rng.integers(len(runs)))]]
+        run = [sample.load().as_pinhole() for sample in runs[int(rng.integers(len(runs)))]]
         if source.transform:
             run = [source.transform(example, rng) for example in run]
         tone = max(source.least_tone, self.recipe.tone)

@@ -21,7 +21,7 @@ from spikedepth import ownership
 from spikedepth.datasets.samples import Sample
 from spikedepth.errors import SpikeDepthError
 from spikedepth.evaluation.metrics import Scores
-from spikedepth.evaluation.protocols import Protocol
+from spikedepth.evaluation.protocols import EvaluationProtocol
 from spikedepth.inference.torch_engine import fast_dtype
 from spikedepth.networks.checkpoints import save_network
 from spikedepth.networks.layers import IntervalStretch
@@ -43,11 +43,13 @@ class TrainingData:
     sources: Sequence[Source]
     """The first is the main data."""
     validation: Sequence[Sample]
-    protocol: Protocol
+    protocol: EvaluationProtocol
     record: dict[str, Any]
     """All that decides the result apart from the recipe, with the hashes of any `start` model and `teacher`."""
     has_split: bool
     """Whether the validation frames are the data set's own, and not held out by us."""
+    fingerprints: list[str]
+    """Of every frame that the model will have learnt from, so that `evaluate` can leave them out."""
 
     @property
     def training(self) -> Sequence[Sample]:
@@ -192,6 +194,7 @@ class Trainer:
             "step": self.step,
             "frames": frames | {"validation": len(self.data.validation)},
             "validation": scores,
+            "training_frames": self.data.fingerprints,
         }
         save_network(best, self.folder / WEIGHTS_NAME, record, self.recipe.store_half)
 

@@ -11,8 +11,8 @@ import numpy as np
 from torch import nn
 
 from spikedepth import ownership
-from spikedepth.datasets.opening import open_dataset
-from spikedepth.datasets.samples import Reading, Sample, hold_out
+from spikedepth.datasets.opening import open_samples
+from spikedepth.datasets.samples import DatasetOptions, Sample, hold_out
 from spikedepth.errors import SpikeDepthError, option
 from spikedepth.evaluation.protocols import protocol_named
 from spikedepth.formats.calibration import Lens
@@ -20,7 +20,7 @@ from spikedepth.formats.depth_files import DEPTH_SUFFIXES
 from spikedepth.formats.folders import files_under
 from spikedepth.formats.images import IMAGE_SUFFIXES
 from spikedepth.inference.loading import load_model
-from spikedepth.networks.card import DEFAULT_MODEL, STATE_NAME, find_checkpoint
+from spikedepth.networks.card import AUTHORS_SUFFIXES, DEFAULT_MODEL, STATE_NAME, find_checkpoint, read_card
 from spikedepth.networks.checkpoints import build_network, load_network, network_to_train
 from spikedepth.networks.network import DepthNetwork
 from spikedepth.networks.pretrained import WEIGHTS_NAME, sha256
@@ -76,6 +76,7 @@ class TrainingJob:
     unlabelled: Path | None = None
     """Pictures for the teacher to label. If this is `data` too, there are no other labels."""
     device: str = "auto"
+    layout: str | None = None
 
     def _teacher(self, start: Path | None) -> Teacher | None:
         if not self.teacher:
@@ -90,7 +91,7 @@ class TrainingJob:
     ) -> list[Source]:
         others = []
         if self.extra:
-            samples = open_dataset(self.extra, Reading(window=window), "train")
+            samples = open_samples(self.extra, DatasetOptions(window=window), "train")
             labels = _labels_in(self.extra)
             zoom = _GENERATED_ZOOM if labels is EXACT else math.inf
             others.append(Source("extra", samples, recipe.extra_share, labels, zoom, least_tone=1, wide_views=True))
@@ -122,7 +123,7 @@ class TrainingJob:
 
     def _data(self, recipe: Recipe, start: Path | None, track: Track) -> TrainingData:
         protocol = protocol_named(self.protocol)
-        how = protocol.reading(self.lens, self.depth_scale, recipe.settings.usual_window)
+        how = protocol.dataset_options(self.lens, self.depth_scale, recipe.settings.usual_window)
         teacher = self._teacher(start)
         if teacher and not recipe.settings.any_size:
             raise SpikeDepthError(f"{recipe.settings.architecture} learns from measured labels only, not a teacher's.")
@@ -132,8 +133,8 @@ class TrainingJob:
             training = teacher.label(self.data, self.lens, track)
             labels = teacher.labels
         else:
-            training = open_dataset(self.data, how, "train")
-            validation = open_dataset(self.data, how, "validation")
+            training = open_samples(self.data, how, "train", self.layout)
+            validation = open_samples(self.data, how, "validation", self.layout)
             labels = _labels_in(self.data)
         has_split = bool(validation)
         if not has_split:
@@ -146,11 +147,15 @@ class TrainingJob:
             "start": start and sha256(start),
             "teacher": teacher and teacher.model.sha256,
             "protocol": protocol.name,
-            "camera": repr(first.camera),
+            "camera": first.camera.as_json(),
             "depth scale": self.depth_scale,
             "files": self._files(),
+            "lens": ownership.fingerprints(self.lens.files()),
         }
-        return TrainingData(sources, validation, protocol, record, has_split)
+        seen = {sample.fingerprint for source in sources for sample in source.samples if sample.fingerprint}
+        if start and start.suffix not in AUTHORS_SUFFIXES:
+            seen.update(read_card(start).training.get("training_frames", ()))
+        return TrainingData(sources, validation, protocol, record, has_split, sorted(seen))
 
     def _refuse_ignored(self, trainer: Trainer) -> None:
         settings = trainer.recipe.settings

@@ -17,8 +17,8 @@ from spikedepth.datasets.samples import Example, Sample
 from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.calibration import Lens
 from spikedepth.formats.images import IMAGE_SUFFIXES, read_image, resize_image
+from spikedepth.geometry.pinhole_view import pinhole_view
 from spikedepth.inference.model import Model
-from spikedepth.networks.pretrained import sha256
 from spikedepth.ownership import cache_root
 from spikedepth.resampling import resize, resize_nearest
 from spikedepth.training.sources import ANCHORED_SHAPE, SHAPE, Labels, taught_by
@@ -88,8 +88,9 @@ class Teacher:
 
     def _load(self, path: Path, lens: Lens) -> Example:
         image = read_image(path)
-        camera = lens.camera(image.shape[:2], path)
-        name = sha256(path)[:24]
+        view = pinhole_view(lens.camera(image.shape[:2], path), image)
+        image, camera = view.image(image), view.camera
+        name = hashlib.sha256(image.tobytes()).hexdigest()[:24]
         seen_by = self._anchor or self.model
         with_lens = f"{name}-{hashlib.sha256(f'{seen_by.sha256} {camera}'.encode()).hexdigest()[:12]}"
         if self.model.settings.uses_focal:
@@ -103,7 +104,7 @@ class Teacher:
         pictures = by_name(folder, IMAGE_SUFFIXES)
         if not pictures:
             raise SpikeDepthError(f"{folder} is not a folder with pictures for the teacher to label.")
-        samples = [Sample(name, partial(self._load, path, lens)) for name, path in pictures.items()]
+        samples = [Sample(name, partial(self._load, path, lens), files=(path,)) for name, path in pictures.items()]
         # Each process starts at another place, and then finds the others' labels in the cache.
         start = len(samples) * int(os.environ.get("RANK", 0)) // int(os.environ.get("WORLD_SIZE", 1))
         for sample in track(samples[start:] + samples[:start]):

@@ -11,7 +11,7 @@ from spikedepth.datasets.samples import Sample
 from spikedepth.datasets.views import Conditions
 from spikedepth.evaluation.metrics import Scores, usual_metrics
 from spikedepth.evaluation.predictors import InputKind, model_predictor
-from spikedepth.evaluation.protocols import Protocol
+from spikedepth.evaluation.protocols import EvaluationProtocol
 from spikedepth.evaluation.scoring import average, compare
 from spikedepth.inference.model import Model
 from spikedepth.inference.torch_engine import TorchEngine
@@ -29,7 +29,7 @@ class Validation:
     """The factor on the interval's present width, in log depth, that makes it hold 90% of the pixels."""
 
 
-def validate(network: DepthNetwork, samples: Sequence[Sample], protocol: Protocol) -> Validation:
+def validate(network: DepthNetwork, samples: Sequence[Sample], protocol: EvaluationProtocol) -> Validation:
     """Score on every kind of input that both the model and the samples allow, sharing the work between processes."""
     settings = network.settings
     state = PartialState()

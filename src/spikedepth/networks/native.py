@@ -1,3 +1,0 @@
-from spikedepth.networks.full_frame import FullFrameNetwork
-
-NativeNetwork = FullFrameNetwork  # TRANSITIONAL
