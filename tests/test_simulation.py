@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from conftest import STILL
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 import spikedepth as sd
 from spikedepth.datasets.opening import open_samples
@@ -14,9 +15,9 @@ from spikedepth.simulation.materials import pick
 from spikedepth.simulation.motion import camera_flow, moving_pictures, simulate_window
 from spikedepth.simulation.rendering import Shot, render
 from spikedepth.simulation.sensor import NOISELESS, Noise, SpikeSensor
-from spikedepth.simulation.shots import random_shot
-from spikedepth.simulation.solids import BALL, BOX, TUBE, Builder
-from spikedepth.simulation.worlds import LAYOUTS, Viewpoint, build_world
+from spikedepth.simulation.shots import random_shot, random_still
+from spikedepth.simulation.solids import BALL, BOX, TUBE, Builder, Viewpoint, rotations
+from spikedepth.simulation.worlds import LAYOUTS, build_world
 
 
 def test_noiseless_sensor_keeps_its_remainder_between_calls():
@@ -131,3 +132,26 @@ def test_generated_data_opens_as_a_data_set(cli, tmp_path, layout, samples):
     cli("simulate", "-o", tmp_path, "--layout", layout, "--count", 3, "--size", "40x64", "--scene", "street")
     examples = [sample.load() for sample in open_samples(tmp_path, DatasetOptions(), "test")]
     assert [(e.depth.shape, e.camera.source) for e in examples] == [((40, 64), "sidecar")] * samples
+
+
+def test_stills_cover_lenses_heights_and_tilts():
+    shots = [random_still(seed, (18, 32)) for seed in range(80)]
+    fovs = [sd.Camera.from_focal(shot.size, shot.focal_px).fov_deg for shot in shots]
+    heights = [shot.world.viewpoint.position[1] for shot in shots]
+    assert 15 <= min(fovs) < 25 and 95 < max(fovs) <= 110
+    assert 0.2 <= min(heights) < 0.5 and 10 < max(heights) <= 40
+    assert max(shot.world.viewpoint.pitch for shot in shots) > 1.2 and max(abs(shot.roll) for shot in shots) > 0.3
+
+
+def test_rotations_are_scipys():
+    angles = np.random.default_rng(0).uniform(-3, 3, (5, 3))
+    assert np.allclose(rotations(angles), Rotation.from_euler("YXZ", angles).as_matrix())
+
+
+def test_a_prop_within_another_turns_with_it():
+    builder = Builder(np.random.default_rng(0))
+    builder.place(10, 0, 20, np.pi / 2)
+    with builder.within(0, 0.75, 2):
+        builder.add(BOX, (0, 0, 1), (1, 1, 1), pick(builder, "metal"))
+    builder.add(BOX, (0, 0, 0), (1, 1, 1), pick(builder, "metal"))
+    assert np.allclose(builder.solids()["centre"], [[13, 0.75, 20], [10, 0, 20]])

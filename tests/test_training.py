@@ -4,6 +4,7 @@ import socket
 import numpy as np
 import pytest
 import torch
+from accelerate.state import AcceleratorState
 from conftest import run_python, write_pairs
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -13,7 +14,9 @@ from spikedepth.datasets.opening import open_samples
 from spikedepth.datasets.samples import DatasetOptions
 from spikedepth.formats.images import write_image
 from spikedepth.networks.card import SHIPPED, read_card
+from spikedepth.networks.checkpoints import network_to_train, save_network
 from spikedepth.networks.losses import log_depth_loss
+from spikedepth.networks.settings import TinySettings
 from spikedepth.simulation.motion import simulate_window
 from spikedepth.training.batches import Batches
 from spikedepth.training.recipes import adjusted, recipe_named
@@ -158,8 +161,41 @@ def test_bad_requests(cli, pairs, tmp_path):
         (["--recipe", "nope"], "no recipe"),
         (["--recipe", "nrf", "--set", "tres=3"], "tres"),
         (["--from", "nrf", "--set", "trees=3"], "cannot be changed"),
+        (["--recipe", "nrf", "--set", "crop=32"], "crop would be ignored"),
+        (["--recipe", "nrf", "--set", "spike_share=1"], "spike_share would be ignored"),
+        (["--recipe", "nrf", "--set", "extra_share=0.1"], "--extra"),
+        (["--recipe", "unet", "--set", "zoom=2"], "zoom would be ignored"),
+        (["--recipe", "ramnet-image"], "unroll=1"),
+        (["--from", tmp_path / "run/resume.pt"], "model.safetensors"),
     ]:
         assert cause in cli("train", pairs, "-o", tmp_path / "run", *arguments, status=1).err
+
+
+def test_a_rerun_after_a_label_changed_is_refused_with_its_name(cli, pairs, tmp_path):
+    command = "train", pairs, "-o", tmp_path / "run", "--from", "nrf", "--steps", 1
+    cli(*command)
+    cli(*command)
+    np.save(pairs / "depth/5.npy", np.load(pairs / "depth/5.npy") * 2)
+    assert "depth/5.npy" in cli(*command, status=1).err
+
+
+def test_accelerates_precision_setting_has_no_effect(pairs, tmp_path, monkeypatch):
+    def trained(run):
+        AcceleratorState._reset_state(reset_partial_state=True)
+        trainer = TrainingJob(pairs, tmp_path / run, recipe="nrf", changes=[*SMALL_FOREST, "steps=2"]).trainer()
+        trainer.run()
+        return trainer.network.levels[0].split_weight
+
+    plain = trained("plain")
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    assert torch.equal(trained("with"), plain)
+
+
+def test_a_format_1_model_can_gain_the_newer_parts(pairs, tmp_path):
+    old = network_to_train(TinySettings(**TinySettings.format_1_values), 0)
+    save_network(old, start := tmp_path / "old.safetensors")
+    new = TrainingJob(pairs, tmp_path / "run", str(start), changes=["upsampler_width=4"]).trainer().network
+    assert new.settings.sharp and torch.equal(new.head.weight, old.head.weight)
 
 
 def on_two_processes(*arguments):

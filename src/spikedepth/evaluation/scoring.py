@@ -40,7 +40,9 @@ def compare(prediction: Prediction, truth: np.ndarray, protocol: EvaluationProto
     return counted, prediction.planes if same_size else resize(prediction.planes, counted.shape)
 
 
-def _edge_scores(prediction: Prediction, counted: np.ndarray, protocol: EvaluationProtocol, alignment: Alignment) -> Scores:
+def _edge_scores(
+    prediction: Prediction, counted: np.ndarray, protocol: EvaluationProtocol, alignment: Alignment
+) -> Scores:
     """At the prediction's own size, which is the input's: resizing it would blur its edges."""
     truth = resize_nearest(counted, prediction.planes.shape[1:])
     if np.isnan(truth).all():
@@ -49,7 +51,9 @@ def _edge_scores(prediction: Prediction, counted: np.ndarray, protocol: Evaluati
     return metrics.edge_metrics(truth, depth.clip(protocol.near_m, protocol.far_m))
 
 
-def score_frame(sample: Sample, predictor: Predictor, protocol: EvaluationProtocol, alignment: Alignment) -> FrameScores | None:
+def score_frame(
+    sample: Sample, predictor: Predictor, protocol: EvaluationProtocol, alignment: Alignment
+) -> FrameScores | None:
     """One frame's scores, or None if none of its pixels count."""
     example = sample.load()
     prediction = predictor(sample, example)
@@ -74,7 +78,11 @@ def score_frame(sample: Sample, predictor: Predictor, protocol: EvaluationProtoc
 
 
 def score_frames(
-    samples: Iterable[Sample], predictor: Predictor, protocol: EvaluationProtocol, alignment: Alignment = "none", workers: int = 1
+    samples: Iterable[Sample],
+    predictor: Predictor,
+    protocol: EvaluationProtocol,
+    alignment: Alignment = "none",
+    workers: int = 1,
 ) -> Iterator[FrameScores | None]:
     return in_order(lambda batch: [score_frame(s, predictor, protocol, alignment) for s in batch], samples, workers)
 
