@@ -13,6 +13,18 @@ FAR_M = 1000.0
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """How much one source of measured depth gave to a map."""
+
+    source: str
+    """One of stereo, motion and points."""
+    measured: float
+    """The share of the frame's pixels that it measured."""
+    used: float
+    """The share of those that were kept, the rest being outliers."""
+
+
+@dataclass(frozen=True)
 class DepthMap:
     """Depth at the input's size. Every array is (H, W), NaN where masked, and throughout if there was no picture."""
 
@@ -29,6 +41,8 @@ class DepthMap:
     """The middle of the window, from the start of the recording."""
     relative: np.ndarray | None = None
     """From a model that gives no metres: inverse depth of unknown scale and shift. `depth` is then NaN."""
+    evidence: tuple[Evidence, ...] = ()
+    """What was measured, where the metres are not the network's alone."""
 
     def __repr__(self) -> str:
         height, width = self.depth.shape

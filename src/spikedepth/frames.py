@@ -12,6 +12,16 @@ from spikedepth.spikes.packing import PackedFrames
 InputKind = Literal["spikes", "image", "events"]
 
 
+@dataclass(frozen=True, eq=False)
+class OtherView:
+    """The scene from somewhere else: a second camera's frame, or an earlier one of this camera."""
+
+    data: PackedFrames | np.ndarray
+    camera: Camera
+    pose: np.ndarray
+    """4x4, from this view's axes to the left camera's for a right view, and to the world's for an earlier one."""
+
+
 @dataclass(frozen=True)
 class Frame:
     """The input for one depth map."""
@@ -23,6 +33,14 @@ class Frame:
     camera: Camera
     image: np.ndarray | None = None
     """Beside events: the (H, W, 3) uint8 picture at the packet's end, for models that take both."""
+    right: OtherView | None = None
+    """The second camera of a stereo rig, at the same moment."""
+    measured: np.ndarray | None = None
+    """(H, W) float32 metres from a range sensor, on this frame's pixels. NaN where unknown."""
+    pose: np.ndarray | None = None
+    """4x4, camera to world. The camera's axes are those of `Camera.points`."""
+    earlier: tuple[OtherView, ...] = ()
+    """Where the camera has been, newest first. `with_poses` sets this and `pose`."""
 
     @classmethod
     def of_window(cls, spikes: PackedFrames, first: int, rate_hz: float, camera: Camera) -> "Frame":

@@ -1,0 +1,48 @@
+"""Another sensor's depth, as the camera would have measured it."""
+
+import math
+
+import cv2
+import numpy as np
+
+from spikedepth.camera import Camera
+from spikedepth.depth import holes_as_nan
+from spikedepth.distortion import project
+
+_HIDDEN_BEHIND = 1.2  # times the depth of a point that lands beside it
+
+
+def _pixels(points: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """The flat index and the depth of those (N, 3) points that the camera has in view."""
+    points = points[np.isfinite(points).all(axis=1) & (points[:, 2] > 0)]
+    rays = points[:, :2] / points[:, 2:]
+    if camera.distortion and len(rays):
+        # Beyond the frame, a lens's polynomial may fold back into it.
+        within = np.hypot(*rays.T) <= np.nanmax(np.hypot(*camera.rays()))
+        points = points[within]
+        pixels = project(camera, rays[within]) if within.any() else rays[within]
+    else:
+        pixels = rays * (camera.fx, camera.fy) + (camera.cx, camera.cy)
+    x, y = np.rint(pixels).T
+    inside = (x >= 0) & (x < camera.size[1]) & (y >= 0) & (y < camera.size[0])
+    return y[inside].astype(np.intp) * camera.size[1] + x[inside].astype(np.intp), points[inside, 2]
+
+
+def project_points(points: np.ndarray, pose: np.ndarray, camera: Camera, spacing_px: float = 1.0) -> np.ndarray:
+    """(H, W) metres, NaN where unknown, from (..., 3) points of a sensor whose `pose` in the camera's axes is given.
+
+    A far point is dropped if a near one lands within `spacing_px` of it: the sensor saw past an edge that hides it
+    from the camera.
+    """
+    moved = np.reshape(points, (-1, 3)) @ pose[:3, :3].T.astype(np.float32) + pose[:3, 3].astype(np.float32)
+    indices, depths = _pixels(moved, camera)
+    nearest = np.full(camera.size, np.inf, np.float32)
+    np.minimum.at(nearest.reshape(-1), indices, depths.astype(np.float32))
+    side = 2 * math.ceil(spacing_px - 0.5) + 1
+    hidden = nearest / _HIDDEN_BEHIND > cv2.erode(nearest, np.ones((side, side), np.uint8))
+    return holes_as_nan(np.where(hidden, np.nan, nearest))
+
+
+def reproject_depth(depth: np.ndarray, sensor: Camera, pose: np.ndarray, camera: Camera) -> np.ndarray:
+    """(H, W) metres on the pixels of `camera`, from the depth image of a `sensor` at `pose` in the camera's axes."""
+    return project_points(sensor.points(holes_as_nan(depth)), pose, camera, camera.focal_px / sensor.focal_px)
