@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +17,18 @@ from spikedepth.frames import Frame
 from spikedepth.inference.engine import Engine
 from spikedepth.inference.estimator import Estimator
 from spikedepth.networks.settings import ModelSettings
-from spikedepth.spikes.axes import TimeAxis, time_first
-from spikedepth.spikes.packing import PackedFrames
-from spikedepth.spikes.recording import Recording, checked_rate, open_recording
-from spikedepth.spikes.windows import as_window, windows_of
+from spikedepth.readers import reader_for
+from spikedepth.readers.chunks import chunk_source
+from spikedepth.readers.recordings import recording_source
+from spikedepth.readers.source import Selection, Source
+from spikedepth.spikes.axes import TimeAxis
+from spikedepth.spikes.packing import DEFAULT_RATE_HZ, PackedFrames
+from spikedepth.spikes.recording import Recording
+from spikedepth.spikes.windows import as_window
 
 Focal = float | Camera | None
 """A focal length in pixels of the input, a whole `Camera`, or None for a 60 degree field of view."""
-SpikeSource = Recording | Path | str | np.ndarray | Iterable[np.ndarray | PackedFrames]
+StreamSource = Recording | Path | str | np.ndarray | Iterable[np.ndarray | PackedFrames]
 
 
 def _camera(size: Size, focal: Focal) -> Camera:
@@ -34,8 +39,10 @@ def _camera(size: Size, focal: Focal) -> Camera:
     return focal
 
 
-def _window_frame(window: PackedFrames, start: int, focal: Focal, rate_hz: float) -> Frame:
-    return Frame.of_window(window, start, rate_hz, _camera(window.size, focal))
+def _open(source: StreamSource, selection: Selection) -> Source:
+    if isinstance(source, Path | str):
+        return reader_for(Path(source), selection).open(Path(source), selection)
+    return recording_source(source, selection) if isinstance(source, Recording) else chunk_source(source, selection)
 
 
 class Model:
@@ -80,7 +87,8 @@ class Model:
         self, window: np.ndarray | PackedFrames, focal_px: Focal = None, *, time_axis: TimeAxis | None = None
     ) -> DepthMap:
         """Depth at the middle of a (T, H, W) or (H, W, T) window of 0/1. `time_axis` is as for `open_recording`."""
-        return self._predict(_window_frame(as_window(window, time_axis), 0, focal_px, checked_rate(None)))
+        spikes = as_window(window, time_axis)
+        return self._predict(Frame.of_window(spikes, 0, DEFAULT_RATE_HZ, _camera(spikes.size, focal_px)))
 
     def predict_events(self, events: Events, size: Size | Camera, image: Picture | None = None) -> DepthMap:
         """Depth at the end of a packet of events, from a sensor of `size` or a whole `Camera`.
@@ -92,7 +100,7 @@ class Model:
 
     def stream(
         self,
-        source: SpikeSource,
+        source: StreamSource,
         focal_px: Focal = None,
         *,
         window: int | None = None,
@@ -102,48 +110,28 @@ class Model:
         stop: int | None = None,
         time_axis: TimeAxis | None = None,
     ) -> Iterator[DepthMap]:
-        """Depth for each whole window of a recording, a (T, H, W) array, or any iterable of chunks of frames.
+        """Depth for each frame of a video or a folder of frames, or for each whole window of spikes.
 
+        Spikes are a recording, its path, a (T, H, W) array, or any iterable of chunks of frames.
         `window` defaults to the model's, 128, and `stride` to the window. `start` and `stop` count frames.
-        A recording's sidecar gives the focal length and rate where they are not passed.
+        A file's sidecar gives the focal length and rate where they are not passed.
         `time_axis` is as for `open_recording`.
         """
-        frames = self.spike_frames(source, focal_px, window, stride, rate_hz, start, stop, time_axis)
-        stored = isinstance(source, Recording | Path | str | np.ndarray)
-        return (depth_map for _, depth_map in self.estimator().stream(frames, stored=stored))
-
-    def spike_frames(
-        self,
-        source: SpikeSource,
-        focal_px: Focal = None,
-        window: int | None = None,
-        stride: int | None = None,
-        rate_hz: float | None = None,
-        start: int = 0,
-        stop: int | None = None,
-        time_axis: TimeAxis | None = None,
-    ) -> Iterator[Frame]:
-        """The windows that `stream` gives to its estimator."""
         window = self.window if window is None else window
-        stride = window if stride is None else stride
         self.settings.check_window(window)
-        if stride < 1:
+        if stride is not None and stride < 1:
             raise SpikeDepthError(f"The stride must be at least 1 frame, not {stride}.")
-        source = open_recording(source, time_axis=time_axis) if isinstance(source, Path | str) else source
-        windows: Iterable[tuple[int, PackedFrames]]
-        if isinstance(source, Recording):
-            recording = source
-            starts = recording.window_starts(window, stride, start, stop)
-            windows = ((first, recording.packed(first, first + window)) for first in starts)
-            if not isinstance(focal_px, Camera):
-                focal_px = Lens(focal_px=focal_px).camera(source.size, source.path)
-            rate_hz = source.rate_hz if rate_hz is None else rate_hz
-        elif isinstance(source, np.ndarray):
-            array = time_first(source, time_axis)
-            chunks = (array[first : first + window] for first in range(0, len(array), window))
-            start, stop, _ = slice(start, stop).indices(len(array))
-            windows = windows_of(chunks, window, stride, start, stop, "first")
-        else:
-            windows = windows_of(source, window, stride, start, stop, time_axis)
-        rate_hz = checked_rate(rate_hz)
-        return (_window_frame(spikes, first, focal_px, rate_hz) for first, spikes in windows)
+        selection = Selection(
+            Lens(focal_px=None if isinstance(focal_px, Camera) else focal_px),
+            {"rate_hz": rate_hz, "time_axis": time_axis},
+            window,
+            stride,
+            start,
+            stop,
+            events=self.settings.takes_events,
+        )
+        opened = _open(source, selection)
+        frames = opened.frames
+        if isinstance(focal_px, Camera):
+            frames = (replace(frame, camera=_camera(frame.camera.size, focal_px)) for frame in frames)
+        return (depth_map for _, depth_map in self.estimator().stream(frames, stored=opened.stored))
