@@ -43,6 +43,8 @@ class DepthMap:
     """From a model that gives no metres: inverse depth of unknown scale and shift. `depth` is then NaN."""
     evidence: tuple[Evidence, ...] = ()
     """What was measured, where the metres are not the network's alone."""
+    skipped: int = 0
+    """In a live stream: how many frames went without a map since the one before this."""
 
     def __repr__(self) -> str:
         height, width = self.depth.shape

@@ -146,10 +146,7 @@ def per_pixel(kernel: Callable[..., np.ndarray], window: PackedFrames, *argument
     """(..., H, W) from a kernel that takes (T, bytes) and gives (..., bytes, 8)."""
     if len(window) > LONGEST_WINDOW:
         raise SpikeDepthError(f"A window can have at most {LONGEST_WINDOW} frames, not {len(window)}.")
-    # A .dat's frames are an upside-down view, and turning the result costs less than copying them.
-    rows = slice(None, None, -1 if window.bits.strides[1] < 0 else 1)
-    # Always one type of array, so that a kernel is compiled only once.
-    bits = np.require(window.bits[:, rows], requirements=["C", "W"]).reshape(len(window), -1)
+    bits, rows = window.as_stored()
     result = kernel(bits, *arguments)
     return result.reshape(*result.shape[:-2], window.size[0], -1)[..., rows, : window.width]
 

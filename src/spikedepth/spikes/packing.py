@@ -39,6 +39,13 @@ class PackedFrames:
         """(T, H, W) uint8 of 0 and 1."""
         return np.unpackbits(self.bits, axis=2, count=self.width, bitorder="little")
 
+    def as_stored(self) -> tuple[np.ndarray, slice]:
+        """(T, bytes) contiguous bits for a kernel, and the slice that puts the rows of its result upright."""
+        # A .dat's frames are an upside-down view, and turning the result costs less than copying them.
+        rows = slice(None, None, -1 if self.bits.strides[1] < 0 else 1)
+        # Always one type of array, so that a kernel is compiled only once.
+        return np.require(self.bits[:, rows], requirements=["C", "W"]).reshape(len(self), -1), rows
+
     def counts(self) -> np.ndarray:
         """(H, W) int32: each pixel's spikes."""
         counts = np.zeros((*self.bits.shape[1:], 8), np.int32)
