@@ -17,11 +17,7 @@ test: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/pytest -q
 
-# The tests again, in an environment of their own, with the lowest version that pyproject.toml allows of each package.
-test-lowest:
-	$(PYTHON) -m venv --clear .venv-lowest
-	.venv-lowest/bin/pip install --quiet uv
-	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e ".[dev]" $(LOWEST)
+test-lowest: .venv-lowest/installed
 	.venv-lowest/bin/pytest -q
 
 graphs: .venv/installed
@@ -41,4 +37,11 @@ weights: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+# The lowest version that pyproject.toml allows of each package.
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -v '^requires' pyproject.toml | grep -oE '[[:alnum:]_-]+>=[0-9.]+' | sed 's/>=/==/' > .venv-lowest/versions.txt
+	.venv-lowest/bin/pip install --quiet -c .venv-lowest/versions.txt -e ".[dev]"
 	touch $@
