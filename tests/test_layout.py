@@ -112,7 +112,7 @@ def test_each_extra_installs_what_is_asked_of_it():
     def installed_by(requirements):
         for requirement in requirements:
             name, others = re.match(r"([\w-]+)(?:\[(.*)\])?", requirement).groups()
-            yield name
+            yield name.removesuffix("-sdk")
             for extra in others.split(",") if others else ():
                 yield from installed_by(project["optional-dependencies"][extra])
 

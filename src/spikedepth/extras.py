@@ -11,6 +11,8 @@ MODULES = {
     "train": ("torch", "accelerate", "tensorboard"),
     "export": ("torch", "onnx", "onnxscript"),
     "transformers": ("torch", "transformers"),
+    "ros": ("mcap", "rosbags"),
+    "view": ("rerun",),
 }
 """What each extra in pyproject.toml installs."""
 

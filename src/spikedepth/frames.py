@@ -41,6 +41,10 @@ class Frame:
     """4x4, camera to world. The camera's axes are those of `Camera.points`."""
     earlier: tuple[OtherView, ...] = ()
     """Where the camera has been, newest first. `with_poses` sets this and `pose`."""
+    stamp_ns: int | None = None
+    """From a bag: the message's stamp, which `time_s` is too coarse to hold exactly."""
+    frame_id: str | None = None
+    """From a bag: the name of the camera's axes."""
 
     @classmethod
     def of_window(cls, spikes: PackedFrames, first: int, rate_hz: float, camera: Camera) -> "Frame":

@@ -52,6 +52,7 @@ def _exported_facts(path: Path) -> dict[str, Any]:
 
 
 def _facts(subject: str, layout: dict[str, Any]) -> dict[str, Any]:
+    from spikedepth.formats.bags import Bag, is_bag
     from spikedepth.formats.images import describe_image, is_image
     from spikedepth.formats.video import describe_video, is_video
     from spikedepth.spikes.recording import RECORDING_SUFFIXES
@@ -59,6 +60,10 @@ def _facts(subject: str, layout: dict[str, Any]) -> dict[str, Any]:
     path = Path(subject)
     if path.suffix.lower() in RECORDING_SUFFIXES:
         return _recording_facts(path, layout)
+    if is_bag(path):
+        from spikedepth.formats.ros_cameras import describe_bag
+
+        return describe_bag(Bag(path))
     if path.suffix.lower() == ".onnx":
         return _exported_facts(path)
     if is_video(path):
@@ -87,7 +92,7 @@ def info(
     key: options.Key = None,
     time_axis: options.TimeAxis = None,
 ) -> None:
-    """Describe a recording, a picture, a video or a model."""
+    """Describe a recording, a picture, a video, a bag or a model."""
     facts = _facts(subject, options.recording_options(context))
     if as_json:
         print(json.dumps(facts, indent=2))

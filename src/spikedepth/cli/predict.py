@@ -8,6 +8,7 @@ from typer import Argument, Option
 from spikedepth.cli import options
 from spikedepth.cli.startup import import_numba_without_scipy
 from spikedepth.cli.terminal import err, out, printable, process_share, progress_bar, report_error
+from spikedepth.extras import require
 from spikedepth.sinks import EXTRAS, FORMATS
 
 _WRITING = "What to write"
@@ -41,7 +42,7 @@ def predict(
     context: typer.Context,
     inputs: Annotated[
         list[Path],
-        Argument(help="Recordings, images, videos, events or folders; - reads a .dat or a video from a pipe."),
+        Argument(help="Recordings, images, videos, bags, events or folders; - reads a .dat or a video from a pipe."),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets a folder for each input.")],
     model: options.Model = "base",
@@ -75,7 +76,7 @@ def predict(
             rich_help_panel=_WRITING,
         ),
     ] = None,
-    cloud: Annotated[bool, Option("--cloud", help="Also write PLY point clouds.", rich_help_panel=_WRITING)] = False,
+    cloud: Annotated[bool, Option("--cloud", help="Also write point clouds.", rich_help_panel=_WRITING)] = False,
     interval: Annotated[
         bool, Option("--interval", help="Also write the 90% interval, and show its width.", rich_help_panel=_WRITING)
     ] = False,
@@ -93,6 +94,9 @@ def predict(
     sequence: Annotated[
         bool, Option("--sequence", help="Take a folder's pictures as the frames of one video.", rich_help_panel=_FRAMES)
     ] = False,
+    topic: Annotated[
+        str | None, Option(help="A bag's topic of pictures, if it has several.", rich_help_panel=_FRAMES)
+    ] = None,
     start: Annotated[int, Option(help="The first input frame.", rich_help_panel=_FRAMES)] = 0,
     stop: Annotated[int | None, Option(help="The input frame to stop before.", rich_help_panel=_FRAMES)] = None,
     window: Annotated[
@@ -130,6 +134,8 @@ def predict(
         raise typer.BadParameter(f"{file_format!r} is not one of {', '.join(FORMATS)}.", param_hint="--format")
     if png_scale is not None and not (file_format == "png" and 0 < png_scale < math.inf):
         raise typer.BadParameter("It must be above 0, and goes with --format png.", param_hint="--png-scale")
+    if file_format == "mcap":
+        require("ros", "Writing MCAP")
     extras = tuple(name for name in EXTRAS if context.params[name])
     outputs = Outputs(file_format, extras, interval, png_scale, fps, colour_range and ColourScale(*colour_range))
     known = known_distance and KnownDistance(*known_distance)
@@ -144,7 +150,7 @@ def predict(
     import_numba_without_scipy()
     loaded = load_model(model, device=device, precision=precision, backbone=backbone)
     selection = Selection(
-        lens, layout, window or loaded.window, stride, start, stop, packet, loaded.settings.takes_events
+        lens, layout, window or loaded.window, stride, start, stop, packet, loaded.settings.takes_events, topic=topic
     )
     failed = False
     with progress_bar() as bar:

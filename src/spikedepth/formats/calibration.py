@@ -38,7 +38,7 @@ def _require_same_shape(subject: object, stated: Size, size: Size) -> None:
         )
 
 
-def _fitted(path: Path, stated: "Intrinsics", size: Size) -> Camera:
+def _fitted(path: Path | str, stated: "Intrinsics", size: Size) -> Camera:
     """The camera for frames of `size`, if the file's figures can be theirs."""
     width, height = map(round, stated.sides or size[::-1])
     _require_same_shape(path, (height, width), size)
@@ -63,7 +63,8 @@ def _differ(first: Camera, second: Camera) -> bool:
     return max(focal, centre) > _SAME_WITHIN
 
 
-def _raw_or_rectified(path: Path, calibration: "Calibration", size: Size, rectified: bool | None) -> Camera:
+def camera_for(path: Path | str, calibration: "Calibration", size: Size, rectified: bool | None) -> Camera:
+    """The raw or the rectified camera, for frames of `size`. `path` is what messages call the calibration."""
     raw = calibration.raw
     projection = calibration.rectified
     if rectified and raw and not projection:  # as cv2.undistort leaves it
@@ -92,7 +93,7 @@ def _fitting_cameras(
     refusals = []
     for calibration in exact or calibrations:
         try:
-            cameras[calibration.name] = _raw_or_rectified(path, calibration, size, rectified)
+            cameras[calibration.name] = camera_for(path, calibration, size, rectified)
         except SpikeDepthError as error:
             refusals.append(error)
     if not cameras:

@@ -129,7 +129,7 @@ def _lens(fields: Fields) -> tuple[tuple[float, ...], bool]:
     return tuple(coefficients[:5] if not any(coefficients[5:]) else coefficients), False
 
 
-def _calibration(name: str, fields: Fields) -> Calibration | None:
+def calibration_of(name: str, fields: Fields) -> Calibration | None:
     """The camera that one mapping describes, if it describes one."""
     values = _separate(fields, _INTRINSIC_KEYS)
     if matrix := _first(fields, _MATRIX_KEYS, 9, 12, 16):
@@ -169,7 +169,7 @@ def _search(name: str, node: Any, inherited: Fields, depth: int) -> Iterator[Cal
     if not isinstance(node, dict) or depth > _DEEPEST:
         return
     fields = inherited | {_plain(key): value for key, value in node.items()}
-    if calibration := _calibration(name, fields):
+    if calibration := calibration_of(name, fields):
         yield calibration
         return
     children = _grouped(node)

@@ -26,13 +26,23 @@ def on_surfaces(result: DepthMap) -> np.ndarray:
     return keep
 
 
-def write_cloud(path: Path, result: DepthMap, picture: np.ndarray) -> None:
-    """Points in metres (x right, y down, z forward), coloured by the (H, W, 3) uint8 `picture`."""
-    keep = on_surfaces(result)
-    vertices = np.empty(np.count_nonzero(keep), _VERTEX)
-    for names, values in (("xyz", result.camera.points(result.depth)), (("red", "green", "blue"), picture)):
-        for index, name in enumerate(names):
-            vertices[name] = values[..., index][keep]
-    cloud = PlyData([PlyElement.describe(vertices, "vertex")], comments=["metres; x right, y down, z forward"])
+def surface_points(result: DepthMap, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(N, 3) metres in the camera's axes for the pixels `on_surfaces`, and their colours in the (H, W, 3) `picture`."""
+    kept = np.flatnonzero(on_surfaces(result))
+    points = result.camera.points(result.depth)
+    return points.reshape(-1, 3).take(kept, axis=0), picture.reshape(-1, 3).take(kept, axis=0)
+
+
+def write_points(path: Path, points: np.ndarray, colours: np.ndarray, axes: str) -> None:
+    """(N, 3) metres with their (N, 3) uint8 RGB. `axes` tells a reader of the file which way they point."""
+    vertices = np.empty(len(points), _VERTEX)
+    for name, values in zip(_VERTEX.names or (), (*points.T, *colours.T), strict=True):
+        vertices[name] = values
+    cloud = PlyData([PlyElement.describe(vertices, "vertex")], comments=[f"metres; {axes}"])
     with atomic_path(path) as partial:
         cloud.write(partial)
+
+
+def write_cloud(path: Path, result: DepthMap, picture: np.ndarray) -> None:
+    """One frame's points, coloured by the (H, W, 3) uint8 `picture`."""
+    write_points(path, *surface_points(result, picture), "x right, y down, z forward")

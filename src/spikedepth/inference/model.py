@@ -109,13 +109,14 @@ class Model:
         start: int = 0,
         stop: int | None = None,
         time_axis: TimeAxis | None = None,
+        topic: str | None = None,
     ) -> Iterator[DepthMap]:
-        """Depth for each frame of a video or a folder of frames, or for each whole window of spikes.
+        """Depth for each frame of a video, a bag or a folder of frames, or for each whole window of spikes.
 
         Spikes are a recording, its path, a (T, H, W) array, or any iterable of chunks of frames.
         `window` defaults to the model's, 128, and `stride` to the window. `start` and `stop` count frames.
         A file's sidecar gives the focal length and rate where they are not passed.
-        `time_axis` is as for `open_recording`.
+        `time_axis` is as for `open_recording`. `topic` chooses among a bag's topics of pictures.
         """
         window = self.window if window is None else window
         self.settings.check_window(window)
@@ -129,6 +130,7 @@ class Model:
             start,
             stop,
             events=self.settings.takes_events,
+            topic=topic,
         )
         opened = _open(source, selection)
         frames = opened.frames

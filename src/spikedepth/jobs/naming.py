@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from spikedepth.errors import SpikeDepthError
+from spikedepth.formats.bags import is_bag_folder, is_bag_part
 from spikedepth.formats.calibration import Lens
 from spikedepth.formats.folders import list_folder
 from spikedepth.jobs.output import is_output_folder
@@ -19,6 +20,7 @@ def find_inputs(given: Sequence[Path], lens: Lens, sequence: bool = False) -> tu
     """The files named and those in the folders named, once each; and the files in those folders that are skipped.
 
     Our own results, masks and calibrations are neither. With `sequence`, a folder's pictures are one input: the folder.
+    So is a ROS 2 bag.
     """
     holds_results = cache(is_output_folder)
 
@@ -30,14 +32,16 @@ def find_inputs(given: Sequence[Path], lens: Lens, sequence: bool = False) -> tu
     skipped: list[Path] = []
     for path in given:
         files = [path]
-        if path.is_dir():
+        if path.is_dir() and not is_bag_folder(path):
             listing = list_folder(path, input_suffixes())
             excluded = camera_files(listing.files, lens)
-            skipped += candidates(listing.skipped, excluded)
+            skipped += [file for file in candidates(listing.skipped, excluded) if not is_bag_part(file)]
             files = candidates(listing.files, excluded)
             files = [file.parent if sequence and is_still(file) else file for file in files]
+            files = [file for file in files if not is_bag_part(file)]
+            files += [file.parent for file in listing.skipped if is_bag_part(file)]
             if not files:
-                raise SpikeDepthError(f"{path} holds no recordings, images or videos.")
+                raise SpikeDepthError(f"{path} holds no recordings, images or videos, and no bags.")
         elif sequence and is_still(path):
             raise SpikeDepthError(f"--sequence takes the folder of frames, not its files: name {path.parent}.")
         for file in files:

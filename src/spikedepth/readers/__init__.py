@@ -8,6 +8,7 @@ from spikedepth.readers.source import Reader, Selection
 
 READERS = [
     "spikedepth.readers.pipes:READER",
+    "spikedepth.readers.bags:READER",
     "spikedepth.readers.sequences:READER",
     "spikedepth.readers.events:READER",
     "spikedepth.readers.recordings:READER",

@@ -29,6 +29,8 @@ class Selection:
     packet_s: float | None = None
     events: bool = False
     """Whether the model takes events, which decides what a .npy file is."""
+    topic: str | None = None
+    """Which of a bag's topics holds the pictures."""
 
     def of(self, frames: Iterable[Item]) -> Iterator[Item]:
         """Those chosen, of a run whose length is not known."""

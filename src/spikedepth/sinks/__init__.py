@@ -8,6 +8,7 @@ FORMATS = {
     "png": "spikedepth.sinks.depth_files:PngFiles",
     "tiff": "spikedepth.sinks.depth_files:DepthFiles",
     "h5": "spikedepth.sinks.hdf5:Hdf5File",
+    "mcap": "spikedepth.sinks.mcap:Mcap",
 }
 """The ways to store depth, of which a run takes one."""
 
