@@ -159,7 +159,7 @@ def test_models_and_their_saved_predictions_score_alike(cli, tmp_path, pairs):
         assert direct[name] == pytest.approx(from_files[name], abs=1e-3)
     assert forest["abs_rel"] != direct["abs_rel"]
     page = (tmp_path / "r.html").read_text()
-    assert "alignment: none" in page and "<b>" not in page and page.count("<img") == 19
+    assert "alignment: none" in page and "<b>" not in page and page.count("<img") == 1 + 8 * page.count("<h3>") > 1
     assert "crop: none; depth cap: 1000 m" in cli(*command).out
 
 

@@ -154,5 +154,5 @@ def evaluate(
         from spikedepth.evaluation.report import write_report
 
         with claim.staged() as path:
-            write_report(path, results, samples)
+            write_report(path, "/".join(data.resolve().parts[-2:]), results, samples)
         err.print(f"Wrote {report}")
