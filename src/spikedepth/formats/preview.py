@@ -26,11 +26,11 @@ _COLOUR_MAPS = {"turbo_r": (cv2.COLORMAP_TURBO, -1), "magma": (cv2.COLORMAP_MAGM
 
 @cache
 def _palette(name: str) -> np.ndarray:
-    """255 colours, then the background for pixels without a value."""
+    """255 colours, then the background for pixels without a value. Each is four bytes in one int32."""
     colour_map, direction = _COLOUR_MAPS[name]
     rgb = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], colour_map)[::direction, 0, ::-1]
     steps = np.linspace(8, 255, 255).round().astype(int)  # the darkest colours would pass for the background
-    return np.vstack([rgb[steps], _BACKGROUND]).astype(np.uint8)
+    return np.pad(np.vstack([rgb[steps], _BACKGROUND]).astype(np.uint8), [(0, 0), (0, 1)]).view(np.int32)
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,11 @@ class ColourScale:
         return np.log(np.maximum(values, self.low) / self.low) / math.log(self.high / self.low)
 
     def colours(self, values: np.ndarray) -> np.ndarray:
-        steps = np.minimum(self.position(values) * 254, 254)
-        return _palette(self.palette).take(np.fmin(steps, 255).astype(np.uint8), axis=0)
+        """(..., 3) uint8 for values of one or two dimensions."""
+        steps = np.minimum(self.position(values) * 254, 254).astype(np.float32, order="C", copy=False)
+        cv2.patchNaNs(steps, 255)
+        rgba = cv2.LUT(steps.astype(np.uint8), _palette(self.palette)).view(np.uint8).reshape(len(values), -1, 4)
+        return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB).reshape(*values.shape, 3)
 
 
 ERROR_SCALE = ColourScale(2, 200, "%", "magma")
@@ -129,12 +132,3 @@ def interval_panel(result: DepthMap) -> Panel:
     size = _panel_size(result.depth.shape)
     low, high, depth = (resize_nearest(plane, size) for plane in (result.low, result.high, result.depth))
     return Panel("width of the 90% interval, relative to depth", 100 * (high - low) / depth, INTERVAL_SCALE)
-
-
-def error_panels(picture: np.ndarray, depth: np.ndarray, truth: np.ndarray, scale: ColourScale) -> list[Panel]:
-    return [
-        Panel("input", picture),
-        Panel("prediction", depth, scale),
-        Panel("truth", truth, scale),
-        Panel("relative error", 100 * np.abs(depth - truth) / truth, ERROR_SCALE),
-    ]

@@ -25,6 +25,8 @@ VIDEO_SUFFIXES = {
 PLAYBACK_FPS = 30.0
 _ANIMATED_SUFFIXES = {".gif", ".png", ".apng", ".webp", ".avif", ".tif", ".tiff"}
 _LOCAL_ONLY = {"protocol_whitelist": "file"}  # a video file can be a playlist that names other hosts
+_NETWORK_ONLY = {"protocol_whitelist": "http,https,rtsp,rtsps,rtmp,rtmps,rtp,srt,tcp,tls,udp,crypto"}
+_NETWORK_TIMEOUT_S = 15.0
 
 TimedPictures = Iterator[tuple[float, np.ndarray]]
 
@@ -120,6 +122,17 @@ def read_video(source: Path | IO[bytes]) -> TimedPictures:
         raise SpikeDepthError(f"The piped video is damaged or truncated: {error.strerror}.") from error
 
 
+def read_network_video(url: str, name: str) -> TimedPictures:
+    """As `read_video`, from an address that the user gave. Messages call it `name`, since it may hold a password."""
+    import av
+
+    try:
+        with av.open(url, "r", options=_NETWORK_ONLY, timeout=_NETWORK_TIMEOUT_S) as container:
+            yield from _decode(container, name)
+    except av.FFmpegError as error:
+        raise SpikeDepthError(f"The stream {name} cannot be read: {error.strerror}.") from None
+
+
 def describe_video(path: Path) -> dict[str, Any]:
     """What `info` says of a video. The size is that at which it is shown."""
     if _is_picture_file(path):
@@ -147,12 +160,13 @@ def describe_video(path: Path) -> dict[str, Any]:
 def video_writer(path: Path, fps: float = PLAYBACK_FPS) -> Iterator[Callable[[np.ndarray], None]]:
     """A function that adds (H, W, 3) uint8 frames to an H.264 file, which gets its name only when whole."""
     import av
+    import cv2
 
     if not 0.01 <= fps <= 1000:
         raise SpikeDepthError(f"The playback rate must be from 0.01 to 1000 frames a second, not {fps:g}.")
     with atomic_path(path) as partial, av.open(partial.absolute(), "w") as container:
         stream = container.add_stream(
-            "libx264", Fraction(fps).limit_denominator(1001), {"preset": "ultrafast", "crf": "22"}
+            "libx264", Fraction(fps).limit_denominator(1001), {"preset": "ultrafast", "qp": "27"}
         )
         encoder = stream.codec_context
         encoder.pix_fmt = "yuv420p"
@@ -163,7 +177,8 @@ def video_writer(path: Path, fps: float = PLAYBACK_FPS) -> Iterator[Callable[[np
                 picture = np.pad(picture, [(0, picture.shape[0] % 2), (0, picture.shape[1] % 2), (0, 0)], "edge")
             if not encoder.is_open:
                 encoder.height, encoder.width = picture.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+            planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)  # far quicker than the encoder's own conversion
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
 
         yield add
         container.mux(stream.encode())

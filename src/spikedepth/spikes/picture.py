@@ -1,5 +1,6 @@
 """A window as a picture for people."""
 
+import cv2
 import numpy as np
 
 from spikedepth.spikes.kernels import slice_rates
@@ -8,12 +9,12 @@ from spikedepth.spikes.reconstruction import METHODS
 
 _MIDDLE_GREY = 105
 _SPIKES_WANTED = 8
-_GREYS = np.repeat(np.arange(256, dtype=np.uint8)[:, None], 3, axis=1)
 
 
 def exposed(rates: np.ndarray, mean_rate: float) -> np.ndarray:
     """(H, W) firing rates as (H, W, 3) uint8 grey, with `mean_rate` at middle grey."""
-    return _GREYS.take(np.minimum(rates * np.float32(_MIDDLE_GREY / (mean_rate + 1e-9)), 255).astype(np.uint8), axis=0)
+    levels = np.minimum(rates * np.float32(_MIDDLE_GREY / (mean_rate + 1e-9)), 255).astype(np.uint8)
+    return cv2.cvtColor(levels, cv2.COLOR_GRAY2RGB)
 
 
 def reconstructed(window: PackedFrames, method: str) -> np.ndarray:
