@@ -17,6 +17,7 @@ ORDER = [
     "frames",
     "geometry",
     "formats",
+    "tracking",
     "readers",
     "sinks",
     "simulation",

@@ -90,7 +90,8 @@ def test_file_array_and_chunks_give_the_same_metres(tiny, street_dat, street_spi
     assert [frame.time_s for frame in from_file] == pytest.approx([0.0016, 0.0041, 0.0066])
     for source in (street_spikes, np.array_split(street_spikes, 7), iter(street_spikes)):
         assert np.array_equal([f.depth for f in tiny.stream(source, stride=100)], [f.depth for f in from_file])
-    assert np.array_equal(tiny.predict_spikes(street_spikes[100:228]).depth, from_file[1].depth)
+    alone = list(tiny.stream(street_dat, stride=100, every_window=True))
+    assert np.array_equal(tiny.predict_spikes(street_spikes[100:228]).depth, alone[1].depth)
 
 
 def test_results_come_before_the_input_ends_and_its_errors_after(tiny, street_spikes):

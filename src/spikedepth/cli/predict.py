@@ -1,4 +1,8 @@
 import math
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,14 +39,38 @@ def _summary(meta: dict[str, Any]) -> str:
         notes.append(f"{meta['rate_hz']:g} Hz assumed")
     if meta["frames_without_picture"]:
         notes.append(f"{meta['frames_without_picture']} with no picture, saved as NaN")
+    if meta["frames_skipped"]:
+        notes.append(f"{meta['frames_skipped']} skipped to keep up")
     return "; ".join(notes)
+
+
+@contextmanager
+def _stopping_at_interrupt(live: bool) -> Iterator[Callable[[], bool]]:
+    """Whether the user has asked a live run to end. A second Ctrl-C interrupts it, in case its source has stalled."""
+    asked = threading.Event()
+    usual = signal.getsignal(signal.SIGINT)
+
+    def stop(*_: object) -> None:
+        asked.set()
+        signal.signal(signal.SIGINT, usual)
+
+    if live:
+        signal.signal(signal.SIGINT, stop)
+    try:
+        yield asked.is_set
+    finally:
+        if live:
+            signal.signal(signal.SIGINT, usual)
 
 
 def predict(
     context: typer.Context,
     inputs: Annotated[
-        list[Path],
-        Argument(help="Recordings, images, videos, bags, events or folders; - reads a .dat or a video from a pipe."),
+        list[str],
+        Argument(
+            help="Recordings, images, videos, bags, events or folders; - reads a .dat or a video from a pipe. "
+            "With --live, also webcam:0 or a stream's URL."
+        ),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets a folder for each input.")],
     model: options.Model = "base",
@@ -89,8 +117,15 @@ def predict(
         float, Option(min=0.01, max=1000, help="The preview's playback rate.", rich_help_panel=_WRITING)
     ] = 30,
     smooth: Annotated[
-        float, Option(min=0, max=0.99, help="Smooth over time; 0.8 is a good start.", rich_help_panel=_WRITING)
+        float,
+        Option(min=0, max=0.99, help="Smooth over time, as with --every-window; try 0.8.", rich_help_panel=_WRITING),
     ] = 0,
+    every_window: Annotated[
+        bool, Option("--every-window", help="Run the network alone on each, with no tracking.", rich_help_panel=_FRAMES)
+    ] = False,
+    live: Annotated[
+        bool, Option("--live", help="Always take the newest; skip what there is no time for.", rich_help_panel=_FRAMES)
+    ] = False,
     sequence: Annotated[
         bool, Option("--sequence", help="Take a folder's pictures as the frames of one video.", rich_help_panel=_FRAMES)
     ] = False,
@@ -127,6 +162,7 @@ def predict(
     from spikedepth.inference.loading import load_model
     from spikedepth.jobs.naming import find_inputs, output_names
     from spikedepth.jobs.prediction import PredictionJob
+    from spikedepth.readers.live_video import named_input
     from spikedepth.readers.source import Selection
     from spikedepth.sinks.sink import Outputs
 
@@ -141,7 +177,7 @@ def predict(
     known = known_distance and KnownDistance(*known_distance)
     lens = options.lens(context)
     layout = options.recording_options(context)
-    paths, skipped = find_inputs(inputs, lens, sequence)
+    paths, skipped = find_inputs([named_input(text) for text in inputs], lens, sequence)
     jobs = [(path, output / name) for path, name in zip(paths, output_names(paths), strict=True)]
     rank, processes = process_share()
     share = slice(rank, None, processes)
@@ -150,17 +186,27 @@ def predict(
     import_numba_without_scipy()
     loaded = load_model(model, device=device, precision=precision, backbone=backbone)
     selection = Selection(
-        lens, layout, window or loaded.window, stride, start, stop, packet, loaded.settings.takes_events, topic=topic
+        lens,
+        layout,
+        window or loaded.window,
+        stride,
+        start,
+        stop,
+        packet,
+        loaded.settings.takes_events,
+        topic=topic,
+        live=live,
     )
     failed = False
-    with progress_bar() as bar:
+    with progress_bar() as bar, _stopping_at_interrupt(live) as stopping:
         files = bar.add_task("inputs", total=len(jobs[share]), visible=len(jobs) > 1)
         frames = bar.add_task("preparing", total=None)
 
         def show(path: Path, done: int, count: int | None) -> None:
             bar.update(frames, description=printable(path.name), completed=done, total=count)
 
-        for outcome in PredictionJob(loaded, selection, outputs, smooth, known, overwrite, show).run(jobs, share):
+        job = PredictionJob(loaded, selection, outputs, smooth, known, overwrite, show, every_window, stopping)
+        for outcome in job.run(jobs, share):
             bar.advance(files)
             meta = outcome.meta
             if outcome.error:
@@ -168,4 +214,6 @@ def predict(
             else:
                 out.print(f"{outcome.folder}: {_summary(meta) if meta else 'already finished'}")
             failed |= bool(outcome.error or (meta and meta["frames"] == meta["frames_without_picture"]))
+            if stopping():
+                break
     raise typer.Exit(int(failed))

@@ -42,7 +42,11 @@ def pixel_grid(size: Size) -> np.ndarray:
     return grid
 
 
+def sample(values: np.ndarray, positions: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+    """What (H, W) or (H, W, C) `values` hold at (h, w, 2) float32 x and y. Outside them, the nearest edge's value."""
+    return cv2.remap(values, positions, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
 def warp(target: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
-    """What `target`, (H, W) or (H, W, C), holds where each pixel's flow ends. Outside it, the nearest edge's value."""
-    positions = pixel_grid(flow.shape[:2]) + flow
-    return cv2.remap(target, positions, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    """What `target` holds where each pixel's flow ends."""
+    return sample(target, pixel_grid(flow.shape[:2]) + flow, interpolation)

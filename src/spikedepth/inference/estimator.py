@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -12,15 +13,18 @@ from spikedepth.camera import Camera
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning, option
 from spikedepth.events import Events
-from spikedepth.formats.images import image_holds_picture
+from spikedepth.formats.content import data_holds_picture
 from spikedepth.frames import Frame, InputKind
 from spikedepth.geometry.pinhole_view import PinholeView, pinhole_view
+from spikedepth.geometry.refinement import refine
 from spikedepth.inference.cpu_engine import CpuEngine
 from spikedepth.inference.engine import Engine, Inputs, State
+from spikedepth.inference.live import newest_frames
 from spikedepth.inference.pipeline import in_order
+from spikedepth.inference.tracker import LiveTracker, tracked
 from spikedepth.networks.inputs import event_input, image_input
 from spikedepth.networks.settings import ModelSettings
-from spikedepth.spikes.content import NO_PICTURE, holds_picture
+from spikedepth.spikes.content import NO_PICTURE
 from spikedepth.spikes.kernels import SLICES
 from spikedepth.spikes.packing import PackedFrames
 from spikedepth.spikes.picture import reconstructed
@@ -41,12 +45,6 @@ class _Viewed:
         return self.frame.kind, self.view.camera.size, len(self.data)
 
 
-def _holds_picture(data: PackedFrames | np.ndarray | Events) -> bool:
-    if isinstance(data, Events):
-        return True  # no events mean that nothing changed
-    return holds_picture(data) if isinstance(data, PackedFrames) else image_holds_picture(data)
-
-
 class Estimator:
     """Depth for the frames of one sequence. It holds all that is carried from a frame to the next."""
 
@@ -58,20 +56,40 @@ class Estimator:
         self._state: State = None
         self._state_view: tuple[Camera, PinholeView] | None = None
 
+    @property
+    def can_track(self) -> bool:
+        """Not if the network remembers every frame, takes events, or gives each frame a scale of its own."""
+        settings = self._settings
+        return settings.gives_metres and not (settings.recurrent or settings.takes_events)
+
     def estimate(self, frame: Frame) -> DepthMap:
         """The next frame's depth, as soon as possible."""
         return self._estimate([frame])[0][1]
 
-    def stream(self, frames: Iterable[Frame], *, stored: bool = False) -> Iterator[tuple[Frame, DepthMap]]:
-        """Each frame with its depth, in order, working on several at once.
+    def stream(
+        self, frames: Iterable[Frame], *, stored: bool = False, every_window: bool = False, live: bool = False
+    ) -> Iterator[tuple[Frame, DepthMap]]:
+        """Each frame with its depth, in order, working on several at once. The options are those of `Model.stream`.
 
         `stored` says that `frames` never pauses, so that a frame may wait for a batch to fill.
         """
+        tracking = self.can_track and not every_window
+        if live:
+            return self._live(frames, stored, tracking)
         if isinstance(frames, Sequence) and len(frames) == 1:
             return ((frame, self.estimate(frame)) for frame in frames)
+        if tracking:
+            return tracked(frames, self.estimate, self._engine.workers)
         if self._settings.recurrent:
             return in_order(self._estimate, frames, workers=1)
         return in_order(self._estimate, frames, self._engine.workers, self._engine.batch if stored else 1)
+
+    def _live(self, frames: Iterable[Frame], stored: bool, tracking: bool) -> Iterator[tuple[Frame, DepthMap]]:
+        tracker = LiveTracker(self.estimate)
+        with closing(newest_frames(frames, stored)) as newest:
+            for frame, skipped in newest:
+                result = tracker.estimate(frame, skipped) if tracking else self.estimate(frame)
+                yield frame, replace(result, skipped=skipped)
 
     def _estimate(self, frames: list[Frame]) -> list[tuple[Frame, DepthMap]]:
         results = []
@@ -79,7 +97,7 @@ class Estimator:
             batch = list(alike)
             outputs, self._state = self._engine.run(self._inputs_while_loading(batch), self._state)
             for viewed, output in zip(batch, outputs, strict=True):
-                results.append((viewed.frame, self._depth_map(output, viewed)))
+                results.append((viewed.frame, refine(viewed.frame, self._depth_map(output, viewed))))
         return results
 
     def _view(self, frame: Frame) -> PinholeView:
@@ -100,7 +118,7 @@ class Estimator:
         elif isinstance(data, np.ndarray):
             data = view.image(data)
         # Undistortion makes noise look smooth, and a mask may hide all that there was to see.
-        seen = _holds_picture(frame.data) and (view.is_identity or _holds_picture(data))
+        seen = data_holds_picture(frame.data) and (view.is_identity or data_holds_picture(data))
         return _Viewed(frame, view, data, seen)
 
     def _kind(self, frame: Frame) -> InputKind:

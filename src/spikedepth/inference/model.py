@@ -19,6 +19,7 @@ from spikedepth.inference.estimator import Estimator
 from spikedepth.networks.settings import ModelSettings
 from spikedepth.readers import reader_for
 from spikedepth.readers.chunks import chunk_source
+from spikedepth.readers.live_video import named_input
 from spikedepth.readers.recordings import recording_source
 from spikedepth.readers.source import Selection, Source
 from spikedepth.spikes.axes import TimeAxis
@@ -28,7 +29,7 @@ from spikedepth.spikes.windows import as_window
 
 Focal = float | Camera | None
 """A focal length in pixels of the input, a whole `Camera`, or None for a 60 degree field of view."""
-StreamSource = Recording | Path | str | np.ndarray | Iterable[np.ndarray | PackedFrames]
+StreamSource = Recording | Path | str | int | np.ndarray | Iterable[np.ndarray | PackedFrames]
 
 
 def _camera(size: Size, focal: Focal) -> Camera:
@@ -40,9 +41,18 @@ def _camera(size: Size, focal: Focal) -> Camera:
 
 
 def _open(source: StreamSource, selection: Selection) -> Source:
+    if isinstance(source, int):
+        source = f"webcam:{source}"
     if isinstance(source, Path | str):
-        return reader_for(Path(source), selection).open(Path(source), selection)
+        path = named_input(source) if isinstance(source, str) else source
+        return reader_for(path, selection).open(path, selection)
     return recording_source(source, selection) if isinstance(source, Recording) else chunk_source(source, selection)
+
+
+def _depth_maps(results: Iterator[tuple[Frame, DepthMap]], source: Source) -> Iterator[DepthMap]:
+    for frame, depth_map in results:
+        source.used(frame)
+        yield depth_map
 
 
 class Model:
@@ -110,6 +120,8 @@ class Model:
         stop: int | None = None,
         time_axis: TimeAxis | None = None,
         topic: str | None = None,
+        every_window: bool = False,
+        live: bool = False,
     ) -> Iterator[DepthMap]:
         """Depth for each frame of a video, a bag or a folder of frames, or for each whole window of spikes.
 
@@ -117,6 +129,10 @@ class Model:
         `window` defaults to the model's, 128, and `stride` to the window. `start` and `stop` count frames.
         A file's sidecar gives the focal length and rate where they are not passed.
         `time_axis` is as for `open_recording`. `topic` chooses among a bag's topics of pictures.
+
+        The network runs on keyframes, and depth is tracked between them, so a map waits for the next keyframe.
+        `every_window` runs the network alone on each. `live` always takes the newest window and waits for no later
+        one; each map counts those `skipped`. It also takes a webcam's number or a network stream's URL.
         """
         window = self.window if window is None else window
         self.settings.check_window(window)
@@ -131,9 +147,11 @@ class Model:
             stop,
             events=self.settings.takes_events,
             topic=topic,
+            live=live,
         )
         opened = _open(source, selection)
         frames = opened.frames
         if isinstance(focal_px, Camera):
             frames = (replace(frame, camera=_camera(frame.camera.size, focal_px)) for frame in frames)
-        return (depth_map for _, depth_map in self.estimator().stream(frames, stored=opened.stored))
+        results = self.estimator().stream(frames, stored=opened.stored, every_window=every_window, live=live)
+        return _depth_maps(results, opened)

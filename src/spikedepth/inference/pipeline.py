@@ -2,13 +2,14 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_STALLED_S = 0.5
 _this_thread = threading.local()
 
 
@@ -17,17 +18,32 @@ def pool_size() -> int:
     return getattr(_this_thread, "pool_size", 1)
 
 
+def worker_pool(workers: int) -> ThreadPoolExecutor:
+    """Threads that know their `pool_size`."""
+    return ThreadPoolExecutor(workers, initializer=setattr, initargs=(_this_thread, "pool_size", workers))
+
+
+def wait_for_reader(reader: threading.Thread) -> None:
+    """Let an abandoned thread finish its item, so that the source is free again, unless that has stalled."""
+    if reader is not threading.current_thread():  # the garbage collector may close a stream from any thread
+        reader.join(_STALLED_S)
+
+
 def in_order(
-    work: Callable[[list[Item]], Sequence[Result]], items: Iterable[Item], workers: int, batch: int = 1
-) -> Iterator[Result]:
+    work: Callable[[list[Item]], Sequence[Result]],
+    items: Iterable[Item],
+    workers: int,
+    batch: int = 1,
+    ahead: Callable[[Item], int] | None = None,
+) -> Generator[Result, None, None]:
     """Apply `work` to batches of `items` on a pool of threads, reading only a little ahead.
 
     A thread of its own reads the items, so a result never waits for input that has yet to arrive, as it would
-    with `Executor.map`.
+    with `Executor.map`. `ahead` says how many batches of items like a given one may wait, if not two a worker.
     """
     pending: queue.Queue[Future[Sequence[Result]] | BaseException | None] = queue.Queue(2 * workers)
     abandoned = threading.Event()
-    pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_this_thread, "pool_size", workers))
+    pool = worker_pool(workers)
 
     def feed() -> None:
         gathered: list[Item] = []
@@ -36,6 +52,8 @@ def in_order(
             for item in items:
                 if abandoned.is_set():
                     return
+                if ahead:
+                    pending.maxsize = max(2, ahead(item))
                 gathered.append(item)
                 if len(gathered) == batch:
                     pending.put(pool.submit(work, gathered))
@@ -46,7 +64,8 @@ def in_order(
             pending.put(pool.submit(work, gathered))
         pending.put(ending)
 
-    threading.Thread(target=feed, daemon=True).start()
+    reader = threading.Thread(target=feed, daemon=True)
+    reader.start()
     try:
         while (entry := pending.get()) is not None:
             if isinstance(entry, BaseException):
@@ -57,3 +76,4 @@ def in_order(
         pool.shutdown(cancel_futures=True)
         while not pending.empty():
             pending.get()
+        wait_for_reader(reader)

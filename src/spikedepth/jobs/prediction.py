@@ -11,7 +11,6 @@ from typing import Any
 
 import cv2
 
-from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError
 from spikedepth.inference.adjustments import KnownDistance, Smoother
 from spikedepth.inference.model import Model
@@ -19,7 +18,8 @@ from spikedepth.inference.pipeline import in_order
 from spikedepth.jobs.output import OutputFolder
 from spikedepth.ownership import Inputs, fingerprints, locked
 from spikedepth.readers import reader_for
-from spikedepth.readers.pipes import PIPE
+from spikedepth.readers.live_video import Address
+from spikedepth.readers.pipes import is_pipe
 from spikedepth.readers.sequences import is_still
 from spikedepth.readers.source import Selection, Source
 from spikedepth.sinks.sink import Outputs, Run, Step, sinks_for
@@ -69,6 +69,9 @@ class PredictionJob:
     known: KnownDistance | None = None
     overwrite: bool = False
     progress: Progress = lambda path, done, count: None
+    every_window: bool = False
+    stopping: Callable[[], bool] = lambda: False
+    """Asked after each frame. A live input may have no end, so this gives it one that leaves whole results."""
 
     def __post_init__(self) -> None:
         needs_metres = "cloud" in self.outputs.extras or self.outputs.file_format != "npy"
@@ -85,9 +88,11 @@ class PredictionJob:
             "model": self.model.sha256,
             "engine": self.model.engine.description,
             "files": fingerprints(self._files(path)),
-            "pipe_opened_ns": time.time_ns() if path == PIPE else None,  # a pipe never brings the same input twice
+            # These never bring the same input twice.
+            "pipe_opened_ns": time.time_ns() if is_pipe(path) or isinstance(path, Address) else None,
             "selection": asdict(self.selection),
             "outputs": asdict(self.outputs),
+            "every_window": self.every_window,
             "smoothing": self.smoothing,
             "known_distance": self.known and asdict(self.known),
         }
@@ -95,14 +100,18 @@ class PredictionJob:
     def _write(self, path: Path, source: Source, folder: OutputFolder, inputs: Inputs) -> dict[str, Any]:
         """Write every frame, and return what meta.json should say of them."""
         frames = list(source.frames) if source.count == 1 else source.frames  # one frame gets every core
-        results = self.model.estimator().stream(frames, stored=source.stored)
+        live = self.selection.live
+        estimator = self.model.estimator()
+        results = estimator.stream(frames, stored=source.stored, every_window=self.every_window, live=live)
         if (first := next(results, None)) is None:
             raise SpikeDepthError("The input has no frames in the range asked for.")
         factor = self.known.factor(first[1]) if self.known else 1.0
         run = Run(folder.path, self.outputs, source.kind, first[1].scaled(factor) if self.known else first[1])
         smoother = Smoother(self.smoothing)
         meta = _describe(run) | {"known_distance": self.known and asdict(self.known) | {"factor": factor}}
+        meta["tracked"] = estimator.can_track and not self.every_window and source.kind != "image"
         times = []
+        skipped = 0
         blank = 0
         with ExitStack() as stack:
             sinks = [stack.enter_context(sink) for sink in sinks_for(run)]
@@ -115,10 +124,18 @@ class PredictionJob:
                     sink.write(step)
                 times.append(result.time_s)
                 blank += step.is_blank
-                self.progress(path, index + 1, source.count)
+                skipped += result.skipped
+                self.progress(path, index + 1 + skipped, source.count)
+                if self.stopping():
+                    break
             for sink in sinks:
                 meta |= sink.finish()
-        return meta | {"frames": len(times), "frames_without_picture": blank, "time_s": times}
+        return meta | {
+            "frames": len(times),
+            "frames_without_picture": blank,
+            "frames_skipped": skipped,
+            "time_s": times,
+        }
 
     def _predict(self, path: Path, folder: Path, inputs: Inputs) -> dict[str, Any] | None:
         record = self._record(path)

@@ -7,6 +7,7 @@ from spikedepth.errors import SpikeDepthError, require_file
 from spikedepth.readers.source import Reader, Selection
 
 READERS = [
+    "spikedepth.readers.live_video:READER",
     "spikedepth.readers.pipes:READER",
     "spikedepth.readers.bags:READER",
     "spikedepth.readers.sequences:READER",

@@ -1,4 +1,4 @@
-"""Standard input, which brings the bytes of a .dat or a video."""
+"""Standard input or a named pipe, which brings the bytes of a .dat or a video."""
 
 import sys
 from pathlib import Path
@@ -13,10 +13,14 @@ from spikedepth.spikes.windows import windows_of
 PIPE = Path("-")
 
 
-def _open(_: Path, chosen: Selection) -> Source:
+def is_pipe(path: Path) -> bool:
+    return path == PIPE or path.is_fifo()
+
+
+def _open(path: Path, chosen: Selection) -> Source:
     given = chosen.recording
     # Not sys.stdin's own buffer: a thread left waiting on that one's lock would abort the interpreter's exit.
-    stream = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
+    stream = open(sys.stdin.fileno(), "rb", closefd=False) if path == PIPE else path.open("rb")  # noqa: SIM115
     pipe = open_pipe(stream, **{name: given.get(name) for name in ("size", "stored_width", "flip", "bit_order")})
     if isinstance(pipe, VideoPipe):
         return Source("video", video_frames(pipe.frames, chosen, None), stored=False)
@@ -26,4 +30,4 @@ def _open(_: Path, chosen: Selection) -> Source:
     return Source("spikes", frames, facts=facts, stored=False)
 
 
-READER = Reader(lambda path, _: path == PIPE, _open, files=lambda _, chosen: chosen.lens.files(None))
+READER = Reader(lambda path, _: is_pipe(path), _open, files=lambda _, chosen: chosen.lens.files(None))

@@ -31,6 +31,8 @@ class Selection:
     """Whether the model takes events, which decides what a .npy file is."""
     topic: str | None = None
     """Which of a bag's topics holds the pictures."""
+    live: bool = False
+    """Whether only the newest frame is wanted."""
 
     def of(self, frames: Iterable[Item]) -> Iterator[Item]:
         """Those chosen, of a run whose length is not known."""
@@ -52,6 +54,8 @@ class Source:
     """What meta.json should say of the input."""
     stored: bool = True
     """False if the frames may pause, as a pipe's do."""
+    used: Callable[[Frame], None] = lambda frame: None
+    """Told of each frame whose result the user has been given."""
 
 
 def with_camera_files(path: Path, chosen: Selection) -> list[Path]:

@@ -27,10 +27,13 @@ class ChunkPacker:
 
     def __init__(self, time_axis: TimeAxis | None = None) -> None:
         self._time_axis = time_axis
+        self.has_packed = False
+        """Whether any chunk was a caller's array, whose unpacking may have gone wrong."""
 
     def pack(self, chunk: Chunk) -> PackedFrames:
         if isinstance(chunk, PackedFrames):
             return chunk
+        self.has_packed = True
         frames = np.asarray(chunk)
         if frames.ndim == 2:
             return pack(frames[None])
@@ -45,7 +48,7 @@ def windows_of(
     stride: int,
     start: int = 0,
     stop: int | None = None,
-    time_axis: TimeAxis | None = None,
+    packer: ChunkPacker | None = None,
 ) -> Iterator[tuple[int, PackedFrames]]:
     """Each whole window with its first frame's number, as soon as its last frame arrives.
 
@@ -57,7 +60,7 @@ def windows_of(
     seen = 0
     next_start = start
     checked = False
-    packer = ChunkPacker(time_axis)
+    packer = packer or ChunkPacker()
     for given in chunks:
         chunk = packer.pack(given)
         held.append(chunk)
@@ -68,7 +71,7 @@ def windows_of(
             frames = join([part for part in held if len(part) or part.size != held[-1].size])
             skip = len(frames) - (seen - next_start)
             spikes = frames[skip : skip + window]
-            if not checked and not isinstance(given, PackedFrames) and holds_picture(spikes):
+            if not checked and packer.has_packed and holds_picture(spikes):
                 check_unpacking(spikes, "The input")
                 checked = True
             yield next_start, spikes

@@ -1,0 +1,1 @@
+"""Depth between keyframes, and steadiness from one keyframe to the next."""
