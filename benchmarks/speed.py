@@ -57,9 +57,9 @@ def spike_t(folder: Path) -> Path:
 
 
 def per_window(model: sd.Model, path: Path) -> float:
-    """From the file to metres at full size."""
+    """From the file to metres at full size, with the network on every window. stream.py times tracking."""
     windows = len(sd.open_recording(path)) // model.window
-    return seconds(lambda: deque(model.stream(sd.open_recording(path)), 0)) / windows
+    return seconds(lambda: deque(model.stream(sd.open_recording(path), every_window=True), 0)) / windows
 
 
 def command(*arguments: object, empty_cache: Path | None = None) -> tuple[float, float]:
@@ -86,7 +86,7 @@ def models(folder: Path) -> Rows:
         times = {"predict_image": seconds(lambda model=model: model.predict_image(STREET), 15)}
         if frames:
             times["predict_spikes"] = seconds(lambda model=model: model.predict_spikes(window), 15)
-            times["stream"] = per_window(model, recording(folder, frames))
+            times["every_window"] = per_window(model, recording(folder, frames))
         yardstick = (before + yardstick_seconds()) / 2
         for call, each in reversed(times.items()):
             yield f"`{name}`, `{call}`", f"{each * 1e3:.1f} ms", f"{1 / each:.0f}", f"{yardstick / each:.1f}"
@@ -185,15 +185,19 @@ def gpu(folder: Path) -> Rows:
         yield Path(name).stem, f"{1 / tuned:.0f}", f"{1 / eager:.0f}", f"{eager / tuned:.1f}"
 
 
+def print_table(rows: Rows) -> None:
+    for index, row in enumerate(rows):
+        line = f"| {' | '.join(row)} |"
+        print(line if index else f"\n{line}\n{'|---' * len(row)}|", flush=True)
+
+
 def main() -> None:
     sections = [models, papers, commands, scale, kernels, *[gpu] * torch.cuda.is_available()]
     print(f"{os.cpu_count()} cores, PyTorch {torch.__version__}, {sd.load_model().engine.description}")
     with tempfile.TemporaryDirectory() as folder:
         for section in sections:
             if section.__name__ in sys.argv or len(sys.argv) == 1:
-                for index, row in enumerate(section(Path(folder))):
-                    line = f"| {' | '.join(row)} |"
-                    print(line if index else f"\n{line}\n{'|---' * len(row)}|", flush=True)
+                print_table(section(Path(folder)))
 
 
 if __name__ == "__main__":
