@@ -105,6 +105,15 @@ def predict(
         ),
     ] = None,
     cloud: Annotated[bool, Option("--cloud", help="Also write point clouds.", rich_help_panel=_WRITING)] = False,
+    fused_cloud: Annotated[
+        bool, Option("--fused-cloud", help="With --poses, one cloud of the whole run.", rich_help_panel=_WRITING)
+    ] = False,
+    view: Annotated[
+        bool, Option("--view", help="Show the run in a Rerun window as it goes.", rich_help_panel=_WRITING)
+    ] = False,
+    save_view: Annotated[
+        bool, Option("--save-view", help="Write that view to view.rrd, to open elsewhere.", rich_help_panel=_WRITING)
+    ] = False,
     interval: Annotated[
         bool, Option("--interval", help="Also write the 90% interval, and show its width.", rich_help_panel=_WRITING)
     ] = False,
@@ -172,6 +181,8 @@ def predict(
         raise typer.BadParameter("It must be above 0, and goes with --format png.", param_hint="--png-scale")
     if file_format == "mcap":
         require("ros", "Writing MCAP")
+    if view or save_view:
+        require("view", "The viewer")
     extras = tuple(name for name in EXTRAS if context.params[name])
     outputs = Outputs(file_format, extras, interval, png_scale, fps, colour_range and ColourScale(*colour_range))
     known = known_distance and KnownDistance(*known_distance)

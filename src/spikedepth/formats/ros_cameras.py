@@ -1,7 +1,8 @@
 """The cameras in a bag: which topics hold pictures, and the lens that each one's CameraInfo states."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from spikedepth.camera import Camera, Size, same_aspect
 from spikedepth.errors import SpikeDepthError, option
 from spikedepth.formats.bags import Bag, Message
-from spikedepth.formats.calibration import camera_for
+from spikedepth.formats.calibration import Lens, camera_for
 from spikedepth.formats.ros_images import depth_of, encoding_of, is_depth, picture_of
+from spikedepth.sidecars import read_sidecar
 
 _TOPICS_LISTED = 12
 
@@ -65,12 +67,19 @@ class CameraInfo:
         return replace(camera, source="camera_info")
 
 
-def is_rectified(topic: str) -> bool | None:
+def _rectified_by_name(topic: str) -> bool | None:
     """What the names that ROS's image pipeline gives to topics say. None for any other name."""
     parts = topic.lower().replace("/", "_").split("_")
     if {"rect", "rectified", "undistorted"} & set(parts):
         return True
     return False if "raw" in parts or {"image_color", "image_mono"} & set(topic.split("/")) else None
+
+
+def is_rectified(bag: Bag, topic: str, lens: Lens) -> bool | None:
+    """As the user says, or a sidecar, or else the topic's name."""
+    if lens.rectified is not None:
+        return lens.rectified
+    return read_sidecar(bag.path).get("rectified", _rectified_by_name(topic))
 
 
 def image_topics(bag: Bag) -> list[str]:
@@ -134,6 +143,19 @@ def info_topic(bag: Bag, topic: str) -> str | None:
     return max(filter(belongs, infos), key=lambda info: kinship(topic, info), default=None)
 
 
+def cameras_of(bag: Bag, topic: str, lens: Lens) -> Callable[[Size, CameraInfo | None], Camera]:
+    """Gives a picture's camera: as the user or a sidecar states it, or else by its CameraInfo."""
+    rectified = is_rectified(bag, topic, lens)
+
+    @lru_cache(maxsize=1)
+    def camera(size: Size, info: CameraInfo | None) -> Camera:
+        stated = replace(lens, rectified=rectified).camera(size, bag.path)
+        recorded = info.camera(size, rectified) if info and stated.source == "assumed" else None
+        return replace(recorded, rotate=stated.rotate, mask=stated.mask) if recorded else stated
+
+    return camera
+
+
 def images_with_info(bag: Bag, topic: str) -> Iterator[tuple[Message, CameraInfo | None]]:
     """Each image with the latest CameraInfo. Those before the first CameraInfo get that one."""
     partner = info_topic(bag, topic)
@@ -153,7 +175,7 @@ def _image_facts(bag: Bag, topic: str) -> dict[str, Any]:
         height, width = np.shape(depth_of(message) if is_depth(message) else picture_of(message))[:2]
         facts |= {"height": height, "width": width}
         if partner := info_topic(bag, topic):
-            camera = CameraInfo.of(bag.first[partner]).camera((height, width), bool(is_rectified(topic)))
+            camera = CameraInfo.of(bag.first[partner]).camera((height, width), bool(_rectified_by_name(topic)))
             facts |= {"camera_info": partner, "focal_px": camera.focal_px if camera else "not calibrated"}
     except SpikeDepthError as error:
         facts["note"] = str(error)

@@ -37,12 +37,16 @@ def encoding_of(message: Message) -> str:
     return str(message.body.encoding if hasattr(message.body, "encoding") else message.body.format)
 
 
+def may_be_depth(message: Message) -> bool:
+    encoding = encoding_of(message).lower()
+    return "compresseddepth" in encoding or encoding.startswith(("32fc1", "64fc1", "16uc1", "mono16"))
+
+
 def is_depth(message: Message) -> bool:
     """Whether an image holds distances. Infrared and thermal cameras also use 16 bits, so the topic's name counts."""
     encoding = encoding_of(message).lower()
-    if "compresseddepth" in encoding or encoding.startswith(("32fc1", "64fc1")):
-        return True
-    return encoding.startswith(("16uc1", "mono16")) and "depth" in message.topic.lower()
+    named = "depth" in message.topic.lower() or "depth" in encoding
+    return may_be_depth(message) and (named or "fc1" in encoding)
 
 
 @contextmanager

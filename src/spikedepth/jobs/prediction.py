@@ -74,16 +74,18 @@ class PredictionJob:
     """Asked after each frame. A live input may have no end, so this gives it one that leaves whole results."""
 
     def __post_init__(self) -> None:
-        needs_metres = "cloud" in self.outputs.extras or self.outputs.file_format != "npy"
+        needs_metres = set(self.outputs.extras) - {"preview"} or self.outputs.file_format != "npy"
         if not self.model.settings.gives_metres and (needs_metres or self.known or self.smoothing):
             raise SpikeDepthError(
-                f"{self.model.name} is relative, and --cloud, --known-distance, --smooth and --format need metres."
+                f"{self.model.name} is relative, and clouds, the viewer, --known-distance, --smooth and --format "
+                "need metres."
             )
 
     def _files(self, path: Path) -> list[Path]:
         return reader_for(path, self.selection).files(path, self.selection)
 
     def _record(self, path: Path) -> dict[str, Any]:
+        written = [extra for extra in self.outputs.extras if extra != "view"]  # watching a run does not change it
         return {
             "model": self.model.sha256,
             "engine": self.model.engine.description,
@@ -91,7 +93,7 @@ class PredictionJob:
             # These never bring the same input twice.
             "pipe_opened_ns": time.time_ns() if is_pipe(path) or isinstance(path, Address) else None,
             "selection": asdict(self.selection),
-            "outputs": asdict(self.outputs),
+            "outputs": asdict(self.outputs) | {"extras": written},
             "every_window": self.every_window,
             "smoothing": self.smoothing,
             "known_distance": self.known and asdict(self.known),
@@ -139,7 +141,7 @@ class PredictionJob:
 
     def _predict(self, path: Path, folder: Path, inputs: Inputs) -> dict[str, Any] | None:
         record = self._record(path)
-        if not self.overwrite and OutputFolder(folder, record).is_finished():
+        if not self.overwrite and OutputFolder(folder, record).is_finished() and "view" not in self.outputs.extras:
             return None
         with locked(folder):
             output = OutputFolder(folder, record)  # as it is now that nobody else can write it

@@ -1,34 +1,14 @@
 """ROS bags and MCAP files, a frame for each picture on one topic."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import lru_cache
+from collections.abc import Iterator
 from pathlib import Path
 
-from spikedepth.camera import Camera, Size
 from spikedepth.formats.bags import BAG_SUFFIXES, Bag, is_bag, is_bag_part
-from spikedepth.formats.calibration import Lens
 from spikedepth.formats.levels import Levels
-from spikedepth.formats.ros_cameras import CameraInfo, choose_pictures, images_with_info, is_rectified
+from spikedepth.formats.ros_cameras import cameras_of, choose_pictures, images_with_info
 from spikedepth.formats.ros_images import picture_of
 from spikedepth.frames import Frame
 from spikedepth.readers.source import Reader, Selection, Source, with_camera_files
-from spikedepth.sidecars import read_sidecar
-
-
-def cameras_of(bag: Bag, topic: str, lens: Lens) -> Callable[[Size, CameraInfo | None], Camera]:
-    """Gives a picture's camera: as the user or a sidecar states it, or else by its CameraInfo."""
-    rectified = lens.rectified
-    if rectified is None:
-        rectified = read_sidecar(bag.path).get("rectified", is_rectified(topic))
-
-    @lru_cache(maxsize=1)
-    def camera(size: Size, info: CameraInfo | None) -> Camera:
-        stated = replace(lens, rectified=rectified).camera(size, bag.path)
-        recorded = info.camera(size, rectified) if info and stated.source == "assumed" else None
-        return replace(recorded, rotate=stated.rotate, mask=stated.mask) if recorded else stated
-
-    return camera
 
 
 def _frames(bag: Bag, topic: str, chosen: Selection) -> Iterator[Frame]:

@@ -15,5 +15,8 @@ FORMATS = {
 EXTRAS = {
     "cloud": "spikedepth.sinks.clouds:Clouds",
     "preview": "spikedepth.sinks.preview:Preview",
+    "fused_cloud": "spikedepth.sinks.fused_cloud:FusedCloud",
+    "view": "spikedepth.sinks.viewer:Viewer",
+    "save_view": "spikedepth.sinks.viewer:Viewer",
 }
 """What a run may write as well."""

@@ -96,4 +96,4 @@ def sinks_for(run: Run) -> list[Sink]:
     file_format = run.outputs.file_format
     extras = (extra for extra in run.outputs.extras if (file_format, extra) != ("mcap", "cloud"))  # it holds them
     names = [FORMATS[file_format], *(EXTRAS[extra] for extra in extras)]
-    return [resolve_name(name)(run) for name in names]
+    return [resolve_name(name)(run) for name in dict.fromkeys(names)]
