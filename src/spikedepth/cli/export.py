@@ -16,7 +16,8 @@ def export(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.onnx")],
     model: options.Model = "base",
     kind: Annotated[
-        Literal["spikes", "image"] | None, Option("--input", show_default="spikes, if the model takes them")
+        Literal["spikes", "packed", "image"] | None,
+        Option("--input", help="packed is a .dat's own bytes.", show_default="spikes, if the model takes them"),
     ] = None,
     size: options.FrameSize = None,
     window: Annotated[int | None, Option(min=1, help="Spike frames per window.", show_default="128")] = None,

@@ -104,7 +104,7 @@ def _from_transformers(name: str, source: str, device: str) -> Model:
 def _from_onnx(path: Path) -> Model:
     engine = OnnxEngine(path)
     model = Model(str(path), sha256(path), engine.settings, engine)
-    if engine.kind == "spikes":
+    if engine.kind != "image":
         model.window = engine.shape[0]
     return model
 

@@ -29,7 +29,6 @@ def _honour_antialiasing(model: Any) -> None:
 
 
 class OnnxEngine:
-    form: InputForm = "raw"
     description = "ONNX by OpenVINO on the CPU, float32"
     batch = 1
 
@@ -44,6 +43,8 @@ class OnnxEngine:
         _honour_antialiasing(model)
         self.kind = model.inputs[0].get_any_name()
         self.shape = tuple(model.inputs[0].shape)
+        self.form: InputForm = "packed" if self.kind == "packed" else "raw"
+        self._size = tuple(model.outputs[0].shape)
         self.workers = cpu_workers()
         self._compiled = cache(lambda streams: Compiled(model, "f32", streams))
         self._lock = threading.Lock()
@@ -53,14 +54,17 @@ class OnnxEngine:
 
     def run(self, inputs: Inputs, state: State) -> tuple[np.ndarray, State]:
         (raw,) = inputs.values
-        if (inputs.kind, raw.shape) != (self.kind, self.shape):
+        kind: str = inputs.kind
+        if inputs.packed_width == self._size[1]:
+            kind = "packed"
+            raw = raw[:, ::-1]
+        if (kind, raw.shape) != (self.kind, self.shape):
             raise SpikeDepthError(
-                f"{self._path} was exported for {self.kind} of shape {self.shape}, not {inputs.kind} of {raw.shape} "
+                f"{self._path} was exported for {self.kind} of shape {self.shape}, not {kind} of {raw.shape} "
                 "(upright, undistorted and without black bars). Export it again for that, or use its checkpoint."
             )
-        size = raw.shape[1:] if self.kind == "spikes" else raw.shape[:2]
         zoom = inputs.zoom[0] if self.settings.uses_focal else np.float32(1)
         with self._lock:
             compiled = self._compiled(min(pool_size(), self.workers))
-        metres = compiled({self.kind: raw, "focal_px": np.array(zoom * math.sqrt(math.prod(size)), np.float32)})
+        metres = compiled({self.kind: raw, "focal_px": np.array(zoom * math.sqrt(math.prod(self._size)), np.float32)})
         return np.stack(metres)[None] / zoom, None
