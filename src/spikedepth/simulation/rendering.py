@@ -24,6 +24,7 @@ class Shot:
     roll: float = 0.0
     shake: float = 0.0  # amplitude in radians
     exposure: float = 1.0
+    offset_m: float = 0.0  # to the right of the path, for the second camera of a rig
 
     def pose(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """The camera's position, and its right, up and forward axes as columns."""
@@ -31,7 +32,17 @@ class Shot:
         x, z, heading = along_curve(start.curvature, start.position[0], start.speed * time_s)
         angles = np.array([heading + start.yaw, start.pitch, self.roll])
         angles += self.shake * np.sin(2 * math.pi * SHAKE_HZ * time_s)
-        return np.array([x, start.position[1], z]), rotations(angles)
+        axes = rotations(angles)
+        return np.array([x, start.position[1], z]) + self.offset_m * axes[:, 0], axes
+
+    def camera_to_world(self, time_s: float) -> np.ndarray:
+        """The pose as a 4x4 matrix, with y down in both the camera and the world, which makes them right-handed."""
+        position, axes = self.pose(time_s)
+        pose = np.eye(4)
+        pose[:3, :3] = axes
+        pose[:3, 3] = position
+        y_down = np.diag([1.0, -1.0, 1.0, 1.0])
+        return y_down @ pose @ y_down
 
 
 @dataclass(frozen=True)
