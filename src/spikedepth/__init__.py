@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from spikedepth.formats.depth_files import read_depth, write_depth
     from spikedepth.formats.event_files import read_events
     from spikedepth.formats.images import read_image
+    from spikedepth.geometry.reprojection import reproject_depth
     from spikedepth.inference.loading import load_model, load_network
     from spikedepth.inference.model import Model
     from spikedepth.spikes.dat import write_dat
@@ -35,6 +36,7 @@ _HOMES = {
     "read_depth": "formats.depth_files",
     "read_events": "formats.event_files",
     "read_image": "formats.images",
+    "reproject_depth": "geometry.reprojection",
     "write_dat": "spikes.dat",
     "write_depth": "formats.depth_files",
 }
@@ -54,6 +56,7 @@ __all__ = [
     "read_depth",
     "read_events",
     "read_image",
+    "reproject_depth",
     "write_dat",
     "write_depth",
 ]

@@ -12,9 +12,11 @@ from typer import Option
 if TYPE_CHECKING:
     from spikedepth.formats.calibration import Lens
     from spikedepth.ownership import Claim
+    from spikedepth.readers.sensors import Sensors
 
 _CAMERA = "Camera"
 _FILE = "Recording layout"
+_MEASURED = "Measured depth"
 _RUNNING = "Running"
 MODEL_HELP = "base, tiny, nrf, a checkpoint, a folder, a hub id, the Spike-T authors' .pth.tar, or tfstp+MODEL."
 
@@ -63,6 +65,44 @@ Rate = Annotated[
     Option(metavar="HZ", help="Frames a second.", show_default="20000; 30 for --sequence", rich_help_panel=_CAMERA),
 ]
 
+Right = Annotated[
+    Path | None,
+    Option(metavar="PATH", help="The right camera's file, or its folder of files.", rich_help_panel=_MEASURED),
+]
+Baseline = Annotated[
+    float | None, Option(metavar="M", help="Metres between the cameras of a rectified pair.", rich_help_panel=_MEASURED)
+]
+RightCalibration = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="The right camera's lens and pose.",
+        show_default="--calibration",
+        rich_help_panel=_MEASURED,
+    ),
+]
+Poses = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Lines of t tx ty tz qx qy qz qw, camera to world.", rich_help_panel=_MEASURED),
+]
+Measured = Annotated[
+    Path | None,
+    Option(
+        metavar="PATH",
+        help="A depth image, lines of x y metres, a cloud, or a folder of them.",
+        rich_help_panel=_MEASURED,
+    ),
+]
+MeasuredCalibration = Annotated[
+    Path | None, Option(metavar="FILE", help="The range sensor's lens and pose.", rich_help_panel=_MEASURED)
+]
+TimeOffset = Annotated[
+    float,
+    Option(
+        metavar="SECONDS", help="The clock of --poses and --measured at the input's time 0.", rich_help_panel=_MEASURED
+    ),
+]
+
 FrameSize = Annotated[
     str | None, Option("--size", metavar="HxW", help="Frame size.", show_default="250x400", rich_help_panel=_FILE)
 ]
@@ -88,7 +128,9 @@ TimeAxis = Annotated[
 Protocol = Annotated[
     str | None, Option(help="nyu, kitti, make3d, make3d-c2 or dense: crop, depth range, scale and lens.")
 ]
-Layout = Annotated[str | None, Option(help="pairs, tum, dense, spike-stereo, nyu or make3d.", show_default="detected")]
+Layout = Annotated[
+    str | None, Option(help="pairs, recording, tum, dense, spike-stereo, nyu or make3d.", show_default="detected")
+]
 DepthScale = Annotated[
     float | None, Option(metavar="UNITS_PER_METRE", help="For depth files that record no scale. Floats default to 1.")
 ]
@@ -123,6 +165,20 @@ def lens(context: typer.Context) -> "Lens":
         rotate=given.get("rotate"),
         mask=Path(given["mask"]) if given.get("mask") else None,
         rectified=given.get("rectified"),
+    )
+
+
+def sensors(context: typer.Context) -> "Sensors":
+    """The options for measured depth of the verb that is running."""
+    from spikedepth.readers.sensors import Sensors
+
+    given = context.params
+    names = ("right", "right_calibration", "poses", "measured", "measured_calibration")
+    return Sensors(
+        baseline_m=given["baseline"],
+        depth_scale=given["depth_scale"],
+        time_offset_s=given["time_offset"],
+        **{name: Path(given[name]) for name in names if given.get(name)},
     )
 
 

@@ -25,7 +25,7 @@ _OFF_CENTRE_WITH_SIZE = 0.2
 _OFF_CENTRE_WITHOUT = 0.1
 
 
-def _file_and_camera(path: Path) -> tuple[Path, str | None]:
+def file_and_camera(path: Path) -> tuple[Path, str | None]:
     """FILE:NAME chooses one of a file's cameras."""
     file, _, name = path.name.rpartition(":")
     return (path.with_name(file), name) if file and not path.exists() else (path, None)
@@ -108,7 +108,7 @@ def read_calibration(path: Path | str, size: Size, rectified: bool | None = None
     """
     from spikedepth.formats.calibration_files import read_calibrations  # imports OpenCV
 
-    path, name = _file_and_camera(Path(path))
+    path, name = file_and_camera(Path(path))
     with reading(path, "a calibration"):
         try:
             calibrations = read_calibrations(path)
@@ -178,7 +178,7 @@ class Lens:
     def files(self, path: Path | None = None) -> list[Path]:
         """The files, other than the input at `path` itself, that may decide its camera."""
         named = (self.calibration, self.mask, *(sidecar_files(path) if path else ()))
-        return [_file_and_camera(file)[0] for file in named if file]
+        return [file_and_camera(file)[0] for file in named if file]
 
     def camera(
         self, size: Size, path: Path | None = None, sidecars: Sequence[Path] = (), usual: "Lens | None" = None

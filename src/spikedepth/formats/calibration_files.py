@@ -55,7 +55,7 @@ class Calibration:
     rectified: Intrinsics | None = None
 
 
-def _plain(key: object) -> str:
+def plain_key(key: object) -> str:
     return re.sub(r"[^a-z0-9]", "", str(key).lower())
 
 
@@ -74,7 +74,7 @@ def _numbers(value: Any, depth: int = 0) -> list[float]:
         return []
 
 
-def _first(fields: Fields, keys: tuple[str, ...], *counts: int) -> list[float]:
+def first_numbers(fields: Fields, keys: tuple[str, ...], *counts: int) -> list[float]:
     """The first of `keys` that holds numbers, and one of `counts` of them if those are given."""
     found = (_numbers(fields.get(key)) for key in keys)
     return next((numbers for numbers in found if numbers and (not counts or len(numbers) in counts)), [])
@@ -82,7 +82,7 @@ def _first(fields: Fields, keys: tuple[str, ...], *counts: int) -> list[float]:
 
 def _separate(fields: Fields, spellings: tuple[tuple[str, ...], ...]) -> list[float]:
     """Numbers that each have a key of their own."""
-    found = ([number for key in keys for number in _first(fields, (key,), 1)] for keys in spellings)
+    found = ([number for key in keys for number in first_numbers(fields, (key,), 1)] for keys in spellings)
     return next((numbers for numbers in found if len(numbers) == len(spellings[0])), [])
 
 
@@ -99,10 +99,10 @@ def _from_matrix(numbers: list[float]) -> list[float]:
 def _sides(fields: Fields, cx: float, cy: float) -> tuple[float, float] | None:
     for value in (fields.get(key) for key in _SIZE_KEYS):
         if isinstance(value, dict):
-            fields = fields | {_plain(key): side for key, side in value.items()}
+            fields = fields | {plain_key(key): side for key, side in value.items()}
     if named := _separate(fields, _SIDE_KEYS):
         return (named[0], named[1]) if all(named) else None
-    if (pair := _first(fields, _SIZE_KEYS, 2, 3)[:2]) and all(pair):
+    if (pair := first_numbers(fields, _SIZE_KEYS, 2, 3)[:2]) and all(pair):
         # OpenCV puts the width first, and MATLAB and NumPy the height. The principal point tells which.
         orders = (pair[0], pair[1]), (pair[1], pair[0])
         return min(orders, key=lambda sides: abs(sides[0] / 2 - cx) + abs(sides[1] / 2 - cy))
@@ -111,19 +111,19 @@ def _sides(fields: Fields, cx: float, cy: float) -> tuple[float, float] | None:
 
 def _lens(fields: Fields) -> tuple[tuple[float, ...], bool]:
     """The distortion coefficients in OpenCV's order, and whether they are a fisheye's."""
-    models = [_plain(fields[key]) for key in _MODEL_KEYS if isinstance(fields.get(key), str)]
+    models = [plain_key(fields[key]) for key in _MODEL_KEYS if isinstance(fields.get(key), str)]
     other = next(filter(_OTHER_MODELS.search, models), "omni" if "xi" in fields else None)
     if other:
         raise SpikeDepthError(f"Its lens model, {other}, is none of pinhole, plumb-bob, rational and fisheye.")
-    flags = (_plain(fields.get(key)) for key in ("fisheyemodel", "fisheye", "isfisheye"))
+    flags = (plain_key(fields.get(key)) for key in ("fisheyemodel", "fisheye", "isfisheye"))
     fisheye = any(map(_FISHEYE.search, models)) or any(flag in ("1", "10", "true") for flag in flags)
-    coefficients = _first(fields, _DISTORTION_KEYS)
-    if not coefficients and (radial := _first(fields, ("radialdistortion",))):
-        coefficients = [*radial[:2], *(_first(fields, ("tangentialdistortion",)) or [0, 0]), *radial[2:]]
+    coefficients = first_numbers(fields, _DISTORTION_KEYS)
+    if not coefficients and (radial := first_numbers(fields, ("radialdistortion",))):
+        coefficients = [*radial[:2], *(first_numbers(fields, ("tangentialdistortion",)) or [0, 0]), *radial[2:]]
     if not coefficients:
         nested: Fields = next((fields[key] for key in _DISTORTION_KEYS if isinstance(fields.get(key), dict)), {})
         names = ("k1", "k2", "k3", "k4") if fisheye else ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
-        coefficients = [sum(_first(fields | nested, (name,), 1)) for name in names]
+        coefficients = [sum(first_numbers(fields | nested, (name,), 1)) for name in names]
     if fisheye:  # RealSense and ROS pad the four with a zero
         return tuple(coefficients if any(coefficients[4:]) else coefficients[:4]), True
     return tuple(coefficients[:5] if not any(coefficients[5:]) else coefficients), False
@@ -132,10 +132,10 @@ def _lens(fields: Fields) -> tuple[tuple[float, ...], bool]:
 def calibration_of(name: str, fields: Fields) -> Calibration | None:
     """The camera that one mapping describes, if it describes one."""
     values = _separate(fields, _INTRINSIC_KEYS)
-    if matrix := _first(fields, _MATRIX_KEYS, 9, 12, 16):
+    if matrix := first_numbers(fields, _MATRIX_KEYS, 9, 12, 16):
         values = _from_matrix(matrix) if any(matrix) else []  # ROS leaves an uncalibrated camera's at zero
-    values = values or _first(fields, ("intrinsics",), 4, 5, 6)[-4:]
-    projection = _first(fields, _PROJECTION_KEYS, 12)
+    values = values or first_numbers(fields, ("intrinsics",), 4, 5, 6)[-4:]
+    projection = first_numbers(fields, _PROJECTION_KEYS, 12)
     raw = rectified = None
     if values:
         fx, fy, cx, cy = values
@@ -168,14 +168,14 @@ def _search(name: str, node: Any, inherited: Fields, depth: int) -> Iterator[Cal
     """Every camera in a parsed document. A size or lens that is stated beside a camera's mapping is the camera's."""
     if not isinstance(node, dict) or depth > _DEEPEST:
         return
-    fields = inherited | {_plain(key): value for key, value in node.items()}
+    fields = inherited | {plain_key(key): value for key, value in node.items()}
     if calibration := calibration_of(name, fields):
         yield calibration
         return
     children = _grouped(node)
-    shared = inherited | {_plain(key): value for key, value in children.items()}
+    shared = inherited | {plain_key(key): value for key, value in children.items()}
     for key, child in children.items():
-        label = name if _plain(key) in _MATRIX_KEYS and name else key
+        label = name if plain_key(key) in _MATRIX_KEYS and name else key
         for entry in child[:1] if isinstance(child, list) else [child]:
             yield from _search(label, entry, shared, depth + 1)
 
@@ -197,10 +197,10 @@ def _from_colmap(model: str, width: str, height: str, parameters: str) -> Fields
     return {"model": model, "width": width, "height": height, "intrinsics": numbers[:4], "d": distortion}
 
 
-def _document(path: Path) -> Any:
+def read_document(path: Path) -> Any:
     if path.suffix.lower() == ".npz":
         with np.load(path) as arrays:
-            known = (key for key in arrays if _plain(key) in (*_MATRIX_KEYS, *_DISTORTION_KEYS, *_SIZE_KEYS))
+            known = (key for key in arrays if plain_key(key) in (*_MATRIX_KEYS, *_DISTORTION_KEYS, *_SIZE_KEYS))
             return {key: str(arrays[key].tolist()) for key in known}
     if path.suffix.lower() == ".npy":
         return {"k": str(np.load(path).tolist())}
@@ -222,7 +222,7 @@ def _document(path: Path) -> Any:
 
 def read_calibrations(path: Path) -> list[Calibration]:
     """The file's cameras, the likeliest first. A damaged file raises whatever its parser does."""
-    cameras = list(_search("", _document(path), {}, 0))
+    cameras = list(_search("", read_document(path), {}, 0))
     # KITTI's pictures are nearly always from cam2, its left colour camera, and an RGB-D camera's from its colour one.
     likeliest = re.compile("cam2" if any(camera.rectified for camera in cameras) else "colou?r|rgb", re.IGNORECASE)
     return sorted(cameras, key=lambda camera: not likeliest.match(camera.name))

@@ -8,11 +8,14 @@ import cv2
 import numpy as np
 
 from spikedepth.camera import Camera, Size
+from spikedepth.geometry.flow import sample
 from spikedepth.spikes.kernels import slice_rates
 from spikedepth.spikes.packing import PackedFrames
 
+WINDOW = (7, 7)
+"""Over which a match is judged."""
 _WIDEST_TANGENT = math.tan(math.radians(60))
-_SPIKES_WANTED = 10
+_SPIKES_WANTED = 16
 _MIDDLE_GREY = 110
 
 
@@ -25,7 +28,9 @@ class Measurement:
     """Metres, NaN where there is no measurement."""
     sigma: np.ndarray
     """The standard deviation of its logarithm."""
-    may_move: bool = False
+    footprint: float = 1.0
+    """How many cells share one error, as those inside a matching window do."""
+    may_move: np.ndarray | None = None
     """Whether things that move are measured wrongly. Such errors agree with their neighbours, as noise does not."""
 
 
@@ -41,12 +46,12 @@ def shrunk(picture: np.ndarray, size: Size) -> np.ndarray:
     return picture if picture.shape[:2] == size else cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
 
 
-def grey_picture(data: PackedFrames | np.ndarray, size: Size) -> np.ndarray:
+def grey_picture(data: PackedFrames | np.ndarray, size: Size, spikes_wanted: float = _SPIKES_WANTED) -> np.ndarray:
     """uint8 of `size`, at a standard exposure, so that two cameras' pictures can be compared."""
     if isinstance(data, PackedFrames):
         frames = len(data)
         rate = data[:: max(1, frames // 4)].mean_rate() + 1e-9
-        span = int(min(frames, max(frames / 4, _SPIKES_WANTED / rate)))
+        span = int(min(frames, max(frames / 4, spikes_wanted / rate)))
         rates = slice_rates(data.middle(span), np.array([0, span]))[0]
         grey = cv2.sqrt(shrunk(rates, size))  # photon noise is then the same in light and shade
     else:
@@ -60,6 +65,17 @@ def unit_rays(camera: Camera) -> np.ndarray:
     rays = camera.points(np.ones(camera.size, np.float32))
     rays.flags.writeable = False
     return rays
+
+
+def mismatch(picture: np.ndarray, matched: np.ndarray) -> np.ndarray:
+    """The local variance of the difference between two uint8 pictures that should be the same but for brightness."""
+    difference = cv2.subtract(picture, matched, dtype=cv2.CV_32F)
+    return cv2.blur(difference * difference, WINDOW) - np.square(cv2.blur(difference, WINDOW))
+
+
+def gradient(picture: np.ndarray, axis: int) -> np.ndarray:
+    """float32 levels a pixel, down the rows (axis 0) or across the columns (axis 1)."""
+    return cv2.Sobel(picture, cv2.CV_32F, axis, 1 - axis, scale=1 / 8)
 
 
 class Rectifier:
@@ -83,9 +99,7 @@ class Rectifier:
         self.seen = np.abs(back / back[..., 2:] - unit_rays(pinhole)).max(axis=2) < 0.05
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
-        if self._positions is None:
-            return picture
-        return cv2.remap(picture, self._positions, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        return picture if self._positions is None else sample(picture, self._positions)
 
 
 def pinhole_covering(camera: Camera, rotation: np.ndarray) -> Camera:

@@ -10,18 +10,41 @@ import numpy as np
 
 from spikedepth.camera import Camera, Size
 from spikedepth.frames import OtherView
-from spikedepth.geometry.measurement import Measurement, Rectifier, grey_picture, pinhole_covering, unit_rays
+from spikedepth.geometry.flow import optical_flow, sample, warp
+from spikedepth.geometry.fusion import likeliest_scale
+from spikedepth.geometry.measurement import (
+    WINDOW,
+    Measurement,
+    Rectifier,
+    gradient,
+    grey_picture,
+    mismatch,
+    pinhole_covering,
+    unit_rays,
+)
+from spikedepth.geometry.pose_adjustment import adjusted
 from spikedepth.jit import compiled
 
-_PARALLAX_SOUGHT = (0.025, 0.07, 0.15)  # by each view in turn, as a share of the picture's side
+_PARALLAX_SOUGHT = (0.04, 0.12, 0.3)  # by each view in turn, as a share of the picture's side
 _LEAST_PARALLAX_PX = 0.7
 _LEAST_OVERLAP = 0.4
 _PROBE_STEP = 8
 _SIGMA_PX = 0.15
-_PHOTOMETRIC_PX = 0.3
+_PHOTOMETRIC_PX = 0.1
 _OFF_LINE_PX = 1.0
 _WIDEST_SIGMA = 0.25
-_WINDOW = (7, 7)
+_LEAST_SIGMA = 0.01
+_ADJ = 0
+_TALLEST = 2.5
+_AW = 2
+_FINE = False
+_POW = 2
+_FOOTPRINT = 30.0
+
+
+def _noise():
+    return np.float32([_SIGMA_PX**2, _PHOTOMETRIC_PX, _POW])
+
 
 _pictures: WeakKeyDictionary[OtherView, np.ndarray] = WeakKeyDictionary()
 
@@ -42,17 +65,15 @@ def _picture_of(view: OtherView, size: Size) -> np.ndarray:
     return picture
 
 
-def _flow(picture: np.ndarray, warped: np.ndarray) -> np.ndarray:
-    matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    matcher.setFinestScale(0)
-    matcher.setPatchStride(4)
-    matcher.setGradientDescentIterations(8)
-    return matcher.calc(picture, warped, None)  # type: ignore[call-overload]
-
-
 @compiled
 def _triangulate(
-    turned: np.ndarray, shift: np.ndarray, matches: np.ndarray, texture: np.ndarray, mismatch: np.ndarray, out: np.ndarray
+    turned: np.ndarray,
+    shift: np.ndarray,
+    matches: np.ndarray,
+    texture: np.ndarray,
+    unexplained: np.ndarray,
+    noises,
+    out: np.ndarray,
 ) -> None:
     """Inverse depth, its weight, and the match's distance from its epipolar line, to the three planes of `out`.
 
@@ -75,8 +96,9 @@ def _triangulate(
                 + 2 * texture[row, column, 1] * along_x * along_y
                 + texture[row, column, 2] * along_y * along_y
             ) / length
-            noise = np.float32(_PHOTOMETRIC_PX) * (mismatch[row, column] + 1) / (contrast + np.float32(1e-3))
-            variance_px = np.float32(_SIGMA_PX**2) + noise + off_line * off_line
+            noise = (unexplained[row, column] + 1) / (contrast + np.float32(1e-3))
+            noise = noises[1] * (noise * noise if noises[2] > 1 else noise)
+            variance_px = noises[0] + noise + off_line * off_line
             out[0, row, column] = inverse
             out[1, row, column] = length / (distance * distance * variance_px)
             out[2, row, column] = abs(off_line)
@@ -99,7 +121,11 @@ class _Pair:
     def __init__(self, pose: np.ndarray, view: OtherView, size: Size) -> None:
         self.view = view
         self.rectifier = undistorter(view.camera, size)
-        projection = self.rectifier.pinhole.matrix @ np.linalg.solve(view.pose, pose)[:3]
+        self._set_pose(np.linalg.solve(view.pose, pose)[:3])
+
+    def _set_pose(self, relative: np.ndarray) -> None:
+        self.relative = relative
+        projection = self.rectifier.pinhole.matrix @ relative
         self.turn = projection[:, :3]
         self.shift = projection[:, 3].astype(np.float32)
 
@@ -112,6 +138,22 @@ class _Pair:
             return 0.0
         return float(np.hypot(*(pixels - _in_pixels(turned))[inside].T).mean())
 
+    def _adjust(self, rays, inverse_depth, matches, texture, unexplained) -> None:
+        pinhole = self.rectifier.pinhole
+        probe = (slice(4, None, _PROBE_STEP),) * 2
+        usable = _inside(np.ascontiguousarray(matches[probe]), pinhole.size) & (inverse_depth[probe] > 0)
+        if usable.sum() < 20:
+            return
+        seen = (matches[probe][usable] - (pinhole.cx, pinhole.cy)) / (pinhole.fx, pinhole.fy)
+        xx, xy, yy = texture[probe][usable].T
+        ax, ay = (self.relative[:2, 3] - seen * self.relative[2, 3]).T
+        along = (xx * ax * ax + 2 * xy * ax * ay + yy * ay * ay) / (ax * ax + ay * ay + 1e-12)
+        contrast = np.stack([xx + yy - along, along]).clip(min=0)
+        weights = contrast / (contrast + _AW * (unexplained[probe][usable] + 1))
+        self._set_pose(
+            adjusted(self.relative, rays[probe][usable], inverse_depth[probe][usable], seen, weights, pinhole.focal_px)
+        )
+
     def triangulated(
         self, picture: np.ndarray, texture: np.ndarray, rays: np.ndarray, inverse_depth: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -119,27 +161,25 @@ class _Pair:
         earlier = _picture_of(self.view, picture.shape)  # type: ignore[arg-type]
         turned = cv2.transform(rays, self.turn)
         expected = _in_pixels(turned + cv2.merge([inverse_depth * part for part in self.shift]))
-        flow = _flow(picture, _sampled(earlier, expected))
-        matches = _sampled(expected, flow, cv2.WARP_RELATIVE_MAP)
-        difference = cv2.subtract(picture, _sampled(earlier, matches), dtype=cv2.CV_32F)
-        mismatch = cv2.blur(difference * difference, _WINDOW) - np.square(cv2.blur(difference, _WINDOW))
+        flow = optical_flow(picture, sample(earlier, expected), fine=_FINE)
+        matches = warp(expected, flow)
+        unexplained = mismatch(picture, sample(earlier, matches))
+        if _ADJ:
+            self._adjust(rays, inverse_depth, matches, texture, unexplained)
+        turned = cv2.transform(rays, self.turn)
         out = np.empty((3, *picture.shape), np.float32)
-        _triangulate(turned, self.shift, matches, texture, mismatch, out)
+        _triangulate(turned, self.shift, matches, texture, unexplained, _noise(), out)
         inverse, weight, off_line = out
         trusted = _inside(matches, earlier.shape) & (off_line < _OFF_LINE_PX)  # type: ignore[arg-type]
         if self.rectifier.seen is not None:
-            trusted &= _sampled(self.rectifier.seen.view(np.uint8), matches) > 0
+            trusted &= sample(self.rectifier.seen.view(np.uint8), matches) > 0
         return inverse, weight * trusted
 
 
-def _sampled(source: np.ndarray, positions: np.ndarray, flags: int = 0) -> np.ndarray:
-    return cv2.remap(source, positions, None, cv2.INTER_LINEAR | flags, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-
-
 def _structure_tensor(picture: np.ndarray) -> np.ndarray:
-    across = cv2.Sobel(picture, cv2.CV_32F, 1, 0, scale=1 / 8)
-    down = cv2.Sobel(picture, cv2.CV_32F, 0, 1, scale=1 / 8)
-    return cv2.blur(cv2.merge([across * across, across * down, down * down]), _WINDOW)
+    across = gradient(picture, 1)
+    down = gradient(picture, 0)
+    return cv2.blur(cv2.merge([across * across, across * down, down * down]), WINDOW)
 
 
 def measure_motion(
@@ -167,9 +207,11 @@ def measure_motion(
         # The next view is further away, and is matched only if its warp is nearly right.
         good = (total * total * _WIDEST_SIGMA**2 > weights) & (total > 0) & (inverse_depth > 0)
         if good.mean() > 0.02:
-            scale = np.median(total[good][::7] / (weights * inverse_depth)[good][::7])
+            ratios = (weights * inverse_depth)[good][::5] / total[good][::5]
+            scale = math.exp(-likeliest_scale(np.log(ratios), (weights[good] / np.square(total[good]))[::5]))
             inverse_depth = inverse_depth * scale
             parallaxes *= scale
     measured = (total > 0) & (total * total * _WIDEST_SIGMA**2 > weights)
     total[~measured] = np.nan
-    return Measurement("motion", weights / total, np.hypot(np.sqrt(weights) / total, np.float32(0.01)), may_move=True)
+    sigma = np.sqrt(weights / (total * total) + np.float32(_LEAST_SIGMA**2))
+    return Measurement("motion", weights / total, sigma, _FOOTPRINT, rays[..., 1] * estimate > -_TALLEST)

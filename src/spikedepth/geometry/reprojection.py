@@ -5,11 +5,35 @@ import math
 import cv2
 import numpy as np
 
-from spikedepth.camera import Camera
+from spikedepth.camera import Camera, Size, same_aspect
 from spikedepth.depth import holes_as_nan
 from spikedepth.distortion import project
+from spikedepth.errors import SpikeDepthError, option
 
 _HIDDEN_BEHIND = 1.2  # times the depth of a point that lands beside it
+
+
+def cells_of(pixels: np.ndarray, size: Size, grid: Size) -> np.ndarray:
+    """The flat index in a `grid` of each flat index in a frame of `size`, where both cover the same view."""
+    rows, columns = ((2 * np.arange(side) + 1) * cells // (2 * side) for side, cells in zip(size, grid, strict=True))
+    return (rows[:, None] * grid[1] + columns).take(pixels)
+
+
+def on_pixels(measured: np.ndarray, size: Size, name: object = "measured") -> np.ndarray:
+    """float32 metres of `size`, NaN where unknown, from those of the same view at any size. No point is made up."""
+    measured = np.ma.filled(np.ma.asarray(measured, np.float32), np.nan)
+    if measured.ndim != 2 or not measured.size or not same_aspect(measured.shape, size):  # type: ignore[arg-type]
+        raise SpikeDepthError(
+            f"{name} has the shape {measured.shape}, so it is not depth for a frame of {size}. Another sensor's depth "
+            f"needs {option('reproject_depth or measured_calibration', '--measured-calibration')}."
+        )
+    measured = holes_as_nan(measured)
+    if measured.shape == size:
+        return measured
+    pixels = np.flatnonzero(~np.isnan(measured))
+    placed = np.full(size, np.nan, np.float32)
+    placed.flat[cells_of(pixels, measured.shape, size)] = measured.take(pixels)  # type: ignore[arg-type]
+    return placed
 
 
 def _pixels(points: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:

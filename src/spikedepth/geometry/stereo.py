@@ -11,10 +11,14 @@ import numpy as np
 from spikedepth.camera import Camera, Size
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning, option
 from spikedepth.frames import OtherView
+from spikedepth.geometry.flow import sample, warp
 from spikedepth.geometry.measurement import (
+    WINDOW,
     Measurement,
     Rectifier,
+    gradient,
     grey_picture,
+    mismatch,
     pinhole_covering,
     reduced_size,
     shrunk,
@@ -25,7 +29,15 @@ from spikedepth.spikes.packing import PackedFrames
 _MATCHED_PIXELS = 160_000
 _SURVEY_PIXELS = 6_000
 _BLOCK = 5
+_SPIKES_WANTED = 60  # blur does little harm, since both cameras have the same
 _SIGMA_PX = 0.15
+_PHOTOMETRIC = 0.1
+_LEAST_SIGMA = 0.01
+_FOOTPRINT = 8.0
+_P1 = 16
+_P2 = 64
+_UQ = 15
+_POW = 2
 _LEAST_DISPARITY_PX = 0.6
 _LEAST_MATCHED_SHARE = 0.2
 _RIGHTWARDS = {0: (1, 0), 90: (0, -1), 180: (-1, 0), 270: (0, 1)}  # of the upright picture, in the stored frame's axes
@@ -76,11 +88,11 @@ def _disparity(left: np.ndarray, right: np.ndarray, least: int, count: int) -> n
         minDisparity=least,
         numDisparities=count,
         blockSize=_BLOCK,
-        P1=8 * _BLOCK**2,
-        P2=64 * _BLOCK**2,
+        P1=_P1 * _BLOCK**2,
+        P2=_P2 * _BLOCK**2,
         disp12MaxDiff=1,
         preFilterCap=31,
-        uniquenessRatio=10,
+        uniquenessRatio=_UQ,
         speckleWindowSize=left.size // 1500,
         speckleRange=1,
         mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
@@ -105,6 +117,14 @@ def _survey(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return disparity[textured] * np.float32(left.shape[1] / size[1])
 
 
+def _variance(left: np.ndarray, right: np.ndarray, disparity: np.ndarray) -> np.ndarray:
+    """Of each disparity, in square pixels: large where the pictures share little contrast beside their noise."""
+    across = cv2.patchNaNs(-disparity, 0)
+    matched = warp(right, cv2.merge([across, np.zeros_like(across)]))
+    contrast = np.maximum(cv2.blur(gradient(left, 1) * gradient(matched, 1), WINDOW), np.float32(1e-3))
+    return np.float32(_SIGMA_PX**2) + np.float32(_PHOTOMETRIC) * ((mismatch(left, matched) + 1) / contrast) ** _POW
+
+
 def _pose_choices(camera: Camera, pose: np.ndarray) -> list[np.ndarray]:
     """A rectified pair with turned pictures is a level rig of turned cameras, or a whole rig that was turned."""
     baseline_m = float(np.linalg.norm(pose[:3, 3]))
@@ -125,8 +145,8 @@ def _seen_by_both(disparity: np.ndarray, rig: _Rig) -> np.ndarray:
 def measure_stereo(data: PackedFrames | np.ndarray, camera: Camera, right: OtherView, grid: Size) -> Measurement:
     """Depth for the left camera's frame, at the size of the `grid`."""
     rigs = [_rig(camera, right.camera, tuple(pose.flat), grid) for pose in _pose_choices(camera, right.pose)]
-    left_picture = grey_picture(data, rigs[0].left_size)
-    right_picture = grey_picture(right.data, rigs[0].right_size)
+    left_picture = grey_picture(data, rigs[0].left_size, _SPIKES_WANTED)
+    right_picture = grey_picture(right.data, rigs[0].right_size, _SPIKES_WANTED)
     pairs = [(rig.left(left_picture), rig.right(right_picture)) for rig in rigs]
     surveys = [_survey(*pair) for pair in pairs]
     best = int(np.argmax([np.count_nonzero(survey > 1) for survey in surveys]))
@@ -142,9 +162,10 @@ def measure_stereo(data: PackedFrames | np.ndarray, camera: Camera, right: Other
         count = 16 * math.ceil((1.1 * np.quantile(found, 0.99) + 4) / 16)
         disparity = _seen_by_both(_disparity(*pairs[best], 0, count), rigs[best])
         disparity[disparity < _LEAST_DISPARITY_PX] = np.nan
+        variance = sample(_variance(*pairs[best], disparity), rigs[best].positions)
         disparity = cv2.remap(disparity, rigs[best].positions, None, cv2.INTER_LINEAR, borderValue=np.nan)  # type: ignore[call-overload]
         depth = rigs[best].depth_times_disparity / disparity
-        sigma = np.hypot(np.float32(_SIGMA_PX) / disparity, np.float32(0.01))
+        sigma = np.sqrt(variance / (disparity * disparity) + np.float32(_LEAST_SIGMA**2))
     if np.count_nonzero(depth > 0) < _LEAST_MATCHED_SHARE * depth.size:
         message = (
             "The two cameras' pictures hardly match, so stereo was not used. They must be of one moment, and either "
@@ -152,4 +173,4 @@ def measure_stereo(data: PackedFrames | np.ndarray, camera: Camera, right: Other
         )
         warnings.warn(message, SpikeDepthWarning, stacklevel=2)
         depth = np.full(grid, np.nan, np.float32)
-    return Measurement("stereo", depth, sigma)
+    return Measurement("stereo", depth, sigma, _FOOTPRINT)

@@ -6,9 +6,11 @@ import numpy as np
 
 from spikedepth.events import Events
 from spikedepth.frames import Frame, OtherView
+from spikedepth.geometry.pose_check import poses_confirmed
 
 _MOST_VIEWS = 10
 _LEAST_STEP_M = 1e-3
+_CHECK_EVERY = 32
 
 
 class ViewHistory:
@@ -17,19 +19,30 @@ class ViewHistory:
     def __init__(self, name: str) -> None:
         self._name = name
         self._views: list[OtherView] = []
+        self._moves = 0
+        self._confirmed = False
 
     def add(self, frame: Frame) -> Frame:
         """The next frame, which has a pose, with its `earlier` views."""
         assert frame.pose is not None
         if isinstance(frame.data, Events):
             return frame
-        self._views = [view for view in self._views if view.camera.size == frame.camera.size]
-        frame = replace(frame, earlier=tuple(self._views))
-        assert frame.pose is not None
-        if not self._views or np.linalg.norm(self._views[0].pose[:3, 3] - frame.pose[:3, 3]) > _LEAST_STEP_M:
-            self._views.insert(0, OtherView(frame.data, frame.camera, frame.pose))
+        view = OtherView(frame.data, frame.camera, frame.pose)
+        earlier = tuple(kept for kept in self._views if kept.camera.size == frame.camera.size)
+        if not earlier or np.linalg.norm(earlier[0].pose[:3, 3] - view.pose[:3, 3]) > _LEAST_STEP_M:
+            self._check(view, earlier)
+            self._views = [view, *earlier]
             self._thin()
-        return frame
+        return replace(frame, earlier=earlier)
+
+    def _check(self, view: OtherView, earlier: tuple[OtherView, ...]) -> None:
+        """Until the pictures have borne the poses out once: ever less often, against a near view and a further one."""
+        if self._confirmed or not earlier:
+            return
+        self._moves += 1
+        if self._moves.bit_count() == 1 or self._moves % _CHECK_EVERY == 0:
+            others = dict.fromkeys([earlier[0], earlier[min(len(earlier) - 1, _MOST_VIEWS // 2)]])
+            self._confirmed = any(poses_confirmed(view, other, self._name) for other in others)
 
     def _thin(self) -> None:
         if len(self._views) <= _MOST_VIEWS:

@@ -1,7 +1,7 @@
 """A loaded model: windows, photographs and streams in, metres out."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,22 +14,21 @@ from spikedepth.events import Events
 from spikedepth.formats.calibration import Lens
 from spikedepth.formats.images import Picture, as_rgb
 from spikedepth.frames import Frame
+from spikedepth.geometry.reprojection import on_pixels
 from spikedepth.inference.engine import Engine
 from spikedepth.inference.estimator import Estimator
 from spikedepth.networks.settings import ModelSettings
-from spikedepth.readers import reader_for
-from spikedepth.readers.chunks import chunk_source
-from spikedepth.readers.live_video import named_input
-from spikedepth.readers.recordings import recording_source
+from spikedepth.readers.measuring import with_sensors
+from spikedepth.readers.opening import StreamSource, open_source
+from spikedepth.readers.right_camera import StereoRig
+from spikedepth.readers.sensors import Sensors
 from spikedepth.readers.source import Selection, Source
 from spikedepth.spikes.axes import TimeAxis
 from spikedepth.spikes.packing import DEFAULT_RATE_HZ, PackedFrames
-from spikedepth.spikes.recording import Recording
 from spikedepth.spikes.windows import as_window
 
 Focal = float | Camera | None
 """A focal length in pixels of the input, a whole `Camera`, or None for a 60 degree field of view."""
-StreamSource = Recording | Path | str | int | np.ndarray | Iterable[np.ndarray | PackedFrames]
 
 
 def _camera(size: Size, focal: Focal) -> Camera:
@@ -40,13 +39,22 @@ def _camera(size: Size, focal: Focal) -> Camera:
     return focal
 
 
-def _open(source: StreamSource, selection: Selection) -> Source:
-    if isinstance(source, int):
-        source = f"webcam:{source}"
-    if isinstance(source, Path | str):
-        path = named_input(source) if isinstance(source, str) else source
-        return reader_for(path, selection).open(path, selection)
-    return recording_source(source, selection) if isinstance(source, Recording) else chunk_source(source, selection)
+def _path(path: Path | str | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _measuring(
+    frame: Frame,
+    right: PackedFrames | np.ndarray | None,
+    baseline_m: float | None,
+    right_calibration: Path | str | None,
+    measured: np.ndarray | None,
+) -> Frame:
+    if right is not None:
+        frame = StereoRig(baseline_m, _path(right_calibration)).with_right(frame, right)
+    elif baseline_m is not None or right_calibration is not None:
+        raise SpikeDepthError("Stereo needs the right camera's frame too: give right.")
+    return frame if measured is None else replace(frame, measured=on_pixels(measured, frame.camera.size))
 
 
 def _depth_maps(results: Iterator[tuple[Frame, DepthMap]], source: Source) -> Iterator[DepthMap]:
@@ -88,17 +96,45 @@ class Model:
     def _predict(self, frame: Frame) -> DepthMap:
         return (self._shared_estimator or self.estimator()).estimate(frame)
 
-    def predict_image(self, image: Picture, focal_px: Focal = None) -> DepthMap:
-        """Depth for a photograph: an (H, W, 3) RGB or (H, W) grey array, or a PIL image."""
+    def predict_image(
+        self,
+        image: Picture,
+        focal_px: Focal = None,
+        *,
+        right: Picture | None = None,
+        baseline_m: float | None = None,
+        right_calibration: Path | str | None = None,
+        measured: np.ndarray | None = None,
+    ) -> DepthMap:
+        """Depth for a photograph: an (H, W, 3) RGB or (H, W) grey array, or a PIL image.
+
+        `right` is the other picture of a rectified pair, `baseline_m` apart, or of the rig in `right_calibration`.
+        `measured` is (H, W) metres from a range sensor, NaN where unknown.
+        """
         rgb = as_rgb(image)
-        return self._predict(Frame(rgb, 0.0, _camera(rgb.shape[:2], focal_px)))
+        frame = Frame(rgb, 0.0, _camera(rgb.shape[:2], focal_px))
+        other = None if right is None else as_rgb(right)
+        return self._predict(_measuring(frame, other, baseline_m, right_calibration, measured))
 
     def predict_spikes(
-        self, window: np.ndarray | PackedFrames, focal_px: Focal = None, *, time_axis: TimeAxis | None = None
+        self,
+        window: np.ndarray | PackedFrames,
+        focal_px: Focal = None,
+        *,
+        time_axis: TimeAxis | None = None,
+        right: np.ndarray | PackedFrames | None = None,
+        baseline_m: float | None = None,
+        right_calibration: Path | str | None = None,
+        measured: np.ndarray | None = None,
     ) -> DepthMap:
-        """Depth at the middle of a (T, H, W) or (H, W, T) window of 0/1. `time_axis` is as for `open_recording`."""
+        """Depth at the middle of a (T, H, W) or (H, W, T) window of 0/1.
+
+        `time_axis` is as for `open_recording`, and the rest as for `predict_image`.
+        """
         spikes = as_window(window, time_axis)
-        return self._predict(Frame.of_window(spikes, 0, DEFAULT_RATE_HZ, _camera(spikes.size, focal_px)))
+        frame = Frame.of_window(spikes, 0, DEFAULT_RATE_HZ, _camera(spikes.size, focal_px))
+        other = None if right is None else as_window(right, time_axis)
+        return self._predict(_measuring(frame, other, baseline_m, right_calibration, measured))
 
     def predict_events(self, events: Events, size: Size | Camera, image: Picture | None = None) -> DepthMap:
         """Depth at the end of a packet of events, from a sensor of `size` or a whole `Camera`.
@@ -122,6 +158,14 @@ class Model:
         topic: str | None = None,
         every_window: bool = False,
         live: bool = False,
+        poses: Path | str | np.ndarray | None = None,
+        right: StreamSource | None = None,
+        baseline_m: float | None = None,
+        right_calibration: Path | str | None = None,
+        measured: Path | str | None = None,
+        measured_calibration: Path | str | None = None,
+        depth_scale: float | None = None,
+        time_offset_s: float = 0.0,
     ) -> Iterator[DepthMap]:
         """Depth for each frame of a video, a bag or a folder of frames, or for each whole window of spikes.
 
@@ -133,6 +177,9 @@ class Model:
         The network runs on keyframes, and depth is tracked between them, so a map waits for the next keyframe.
         `every_window` runs the network alone on each. `live` always takes the newest window and waits for no later
         one; each map counts those `skipped`. It also takes a webcam's number or a network stream's URL.
+
+        Metres are measured where there are `poses` (a TUM file, or its (N, 8) rows), a `right` camera's frames, or a
+        range sensor's `measured` files. `time_offset_s` is what their clock reads at the input's time 0.
         """
         window = self.window if window is None else window
         self.settings.check_window(window)
@@ -148,10 +195,22 @@ class Model:
             events=self.settings.takes_events,
             topic=topic,
             live=live,
+            sensors=Sensors(
+                Path(right) if isinstance(right, str) else right,
+                baseline_m,
+                _path(right_calibration),
+                Path(poses) if isinstance(poses, str) else poses,
+                _path(measured),
+                _path(measured_calibration),
+                depth_scale,
+                time_offset_s,
+            ),
         )
-        opened = _open(source, selection)
+        opened = open_source(source, selection)
         frames = opened.frames
         if isinstance(focal_px, Camera):
             frames = (replace(frame, camera=_camera(frame.camera.size, focal_px)) for frame in frames)
-        results = self.estimator().stream(frames, stored=opened.stored, every_window=every_window, live=live)
+        path = Path(source) if isinstance(source, Path | str) else None
+        opened = with_sensors(replace(opened, frames=frames), path, selection)
+        results = self.estimator().stream(opened.frames, stored=opened.stored, every_window=every_window, live=live)
         return _depth_maps(results, opened)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from spikedepth.errors import SpikeDepthError, option
 from spikedepth.formats.calibration import Lens
 from spikedepth.frames import Frame
+from spikedepth.readers.sensors import Sensors
 from spikedepth.spikes.packing import WINDOW
 
 Item = TypeVar("Item")
@@ -33,6 +34,7 @@ class Selection:
     """Which of a bag's topics holds the pictures."""
     live: bool = False
     """Whether only the newest frame is wanted."""
+    sensors: Sensors = field(default_factory=Sensors)
 
     def of(self, frames: Iterable[Item]) -> Iterator[Item]:
         """Those chosen, of a run whose length is not known."""
@@ -56,6 +58,8 @@ class Source:
     """False if the frames may pause, as a pipe's do."""
     used: Callable[[Frame], None] = lambda frame: None
     """Told of each frame whose result the user has been given."""
+    supplied: frozenset[str] = frozenset()
+    """Which of the right, poses and measured of `Sensors` the reader has found in the input itself."""
 
 
 def with_camera_files(path: Path, chosen: Selection) -> list[Path]:
