@@ -21,6 +21,7 @@ _FRAMES = "Frames"
 
 def _summary(meta: dict[str, Any]) -> str:
     from spikedepth.camera import ASSUMED_FOV_DEG
+    from spikedepth.jobs.evidence import evidence_in_words
 
     notes = [f"{meta['frames']} depth map{'s' * (meta['frames'] != 1)}"]
     if not meta["metric"]:
@@ -35,6 +36,7 @@ def _summary(meta: dict[str, Any]) -> str:
         notes.append(f"{ASSUMED_FOV_DEG:g} degree field of view assumed (give --focal or --fov: metres scale with it)")
     else:
         notes.append(f"focal length {meta['focal_px']:.1f} px ({meta['focal_source']})")
+    notes += evidence_in_words(meta["measured"], meta["frames"])
     if meta.get("rate_assumed"):
         notes.append(f"{meta['rate_hz']:g} Hz assumed")
     if meta["frames_without_picture"]:
@@ -92,6 +94,14 @@ def predict(
         ),
     ] = None,
     rate: options.Rate = None,
+    right: options.Right = None,
+    baseline: options.Baseline = None,
+    right_calibration: options.RightCalibration = None,
+    poses: options.Poses = None,
+    measured: options.Measured = None,
+    measured_calibration: options.MeasuredCalibration = None,
+    depth_scale: options.DepthScale = None,
+    time_offset: options.TimeOffset = 0.0,
     file_format: Annotated[
         str, Option("--format", metavar="|".join(FORMATS), help="How depth is stored.", rich_help_panel=_WRITING)
     ] = "npy",
@@ -188,7 +198,12 @@ def predict(
     known = known_distance and KnownDistance(*known_distance)
     lens = options.lens(context)
     layout = options.recording_options(context)
+    sequence = sequence or (poses is not None and all(map(Path.is_dir, inputs)))
     paths, skipped = find_inputs([named_input(text) for text in inputs], lens, sequence)
+    if len(paths) > 1 and any(path and path.is_file() for path in (right, poses, measured)):
+        raise typer.BadParameter(
+            "A file for --right, --poses or --measured goes with one input, and a folder with many."
+        )
     jobs = [(path, output / name) for path, name in zip(paths, output_names(paths), strict=True)]
     rank, processes = process_share()
     share = slice(rank, None, processes)
@@ -206,6 +221,7 @@ def predict(
         packet,
         loaded.settings.takes_events,
         topic=topic,
+        sensors=options.sensors(context),
         live=live,
     )
     failed = False

@@ -11,14 +11,17 @@ from typing import Any
 
 import cv2
 
+from spikedepth.depth import Evidence
 from spikedepth.errors import SpikeDepthError
 from spikedepth.inference.adjustments import KnownDistance, Smoother
 from spikedepth.inference.model import Model
 from spikedepth.inference.pipeline import in_order
+from spikedepth.jobs.evidence import describe_evidence
 from spikedepth.jobs.output import OutputFolder
 from spikedepth.ownership import Inputs, fingerprints, locked
 from spikedepth.readers import reader_for
 from spikedepth.readers.live_video import Address
+from spikedepth.readers.measuring import sensor_files, with_sensors
 from spikedepth.readers.pipes import is_pipe
 from spikedepth.readers.sequences import is_still
 from spikedepth.readers.source import Selection, Source
@@ -80,9 +83,12 @@ class PredictionJob:
                 f"{self.model.name} is relative, and clouds, the viewer, --known-distance, --smooth and --format "
                 "need metres."
             )
+        if self.known and self.selection.sensors:
+            raise SpikeDepthError("--known-distance would rescale measured metres. Give the point with --measured.")
 
     def _files(self, path: Path) -> list[Path]:
-        return reader_for(path, self.selection).files(path, self.selection)
+        own = reader_for(path, self.selection).files(path, self.selection)
+        return own + sensor_files(path, self.selection.sensors)
 
     def _record(self, path: Path) -> dict[str, Any]:
         written = [extra for extra in self.outputs.extras if extra != "view"]  # watching a run does not change it
@@ -113,6 +119,7 @@ class PredictionJob:
         meta = _describe(run) | {"known_distance": self.known and asdict(self.known) | {"factor": factor}}
         meta["tracked"] = estimator.can_track and not self.every_window and source.kind != "image"
         times = []
+        evidence: list[Evidence] = []
         skipped = 0
         blank = 0
         with ExitStack() as stack:
@@ -125,6 +132,7 @@ class PredictionJob:
                 for sink in sinks:
                     sink.write(step)
                 times.append(result.time_s)
+                evidence += result.evidence
                 blank += step.is_blank
                 skipped += result.skipped
                 self.progress(path, index + 1 + skipped, source.count)
@@ -136,6 +144,7 @@ class PredictionJob:
             "frames": len(times),
             "frames_without_picture": blank,
             "frames_skipped": skipped,
+            "measured": describe_evidence(self.selection.sensors, evidence),
             "time_s": times,
         }
 
@@ -146,7 +155,7 @@ class PredictionJob:
         with locked(folder):
             output = OutputFolder(folder, record)  # as it is now that nobody else can write it
             output.check_free(self.overwrite)
-            source = reader_for(path, self.selection).open(path, self.selection)
+            source = with_sensors(reader_for(path, self.selection).open(path, self.selection), path, self.selection)
             meta = {"input": str(path), "kind": source.kind, "model": self.model.name, **source.facts}
             meta["model_uses_focal"] = self.model.settings.uses_focal
             meta |= self._write(path, source, output, inputs)
