@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from spikedepth.camera import Size
 from spikedepth.networks.settings import ModelSettings
+from spikedepth.resampling import _LARGEST_BLEND as LARGEST_BLEND
 from spikedepth.spikes.kernels import slice_edges
 
 
@@ -59,7 +60,7 @@ def resized_depth(planes: Tensor, size: Size) -> Tensor:
         for old, new in zip(planes.shape[2:], size, strict=True)
     )
     nearest = planes.index_select(2, rows).index_select(3, columns)
-    return F.interpolate(planes, size, mode="bilinear").clamp(nearest / 1.03, nearest * 1.03)
+    return resized(planes, size).clamp(nearest / LARGEST_BLEND, nearest * LARGEST_BLEND)
 
 
 def spike_input(settings: ModelSettings, spikes: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from spikedepth.networks.settings import UPSAMPLING
 CHOICES = 3 * UPSAMPLING**2
 """For each pixel under a coarse one, the logits of being at an edge, on its far side, and in the sky."""
 _DECISIVENESS = 12  # steep, but not a step, at which rounding would change the result
-_EDGE_CURVATURE = 0.025  # of log depth: what a jump of 0.075 gives
+_EDGE_CURVATURE = 0.02  # what a jump of 6% gives
 
 
 def _highest(maps: Tensor, side: int = 3) -> Tensor:
@@ -105,9 +105,9 @@ def choice_loss(
     """
     edge_logit, side_logit, sky_logit = F.pixel_shuffle(choices, UPSAMPLING).split(1, 1)
     whole = _lowest(-F.max_pool2d(-(valid & ~sky).float(), UPSAMPLING)) > 0
-    # Closing fills the middle of a soft edge, which has no curvature.
-    at_edge = _lowest(_highest((_curvature(coarse).abs() > _EDGE_CURVATURE).float()))
-    at_edge = _repeated(at_edge * whole)
+    # Inverse depth does not bend on a plane, bends one way at a crease, and bends both ways at a jump.
+    bend = _curvature(torch.exp(-coarse)) * coarse.exp()
+    at_edge = _repeated(((torch.minimum(_highest(bend), _highest(-bend)) > _EDGE_CURVATURE) & whole).float())
     far_side = (log_depth > _repeated(_lowest(coarse) + _highest(coarse)) / 2).float()
     counted = valid & ~sky & sharp[:, None, None, None]
     cross_entropy = F.binary_cross_entropy_with_logits
