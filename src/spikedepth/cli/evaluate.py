@@ -78,6 +78,20 @@ def evaluate(
         float, Option(min=0, metavar="PX", help="Shift during a window.", rich_help_panel=_SIMULATION)
     ] = 0,
     seed: Annotated[int, Option(min=0, help="For the sensor's noise.", rich_help_panel=_SIMULATION)] = 0,
+    baseline: options.Baseline = None,
+    right: options.Right = None,
+    right_calibration: options.RightCalibration = None,
+    poses: options.Poses = None,
+    time_offset: options.TimeOffset = 0.0,
+    rate: Annotated[
+        float, Option(min=1e-6, metavar="HZ", help="Frames a second, for --poses.", rich_help_panel=options.MEASURED)
+    ] = 30,
+    points: Annotated[
+        int, Option(min=0, metavar="N", help="Give the model N random true points.", rich_help_panel=options.MEASURED)
+    ] = 0,
+    outliers: Annotated[
+        int, Option(min=0, metavar="N", help="Double N of those points.", rich_help_panel=options.MEASURED)
+    ] = 0,
     focal: options.Focal = None,
     fov: options.Fov = None,
     focal_mm: options.FocalMm = None,
@@ -93,6 +107,7 @@ def evaluate(
     """Score models, or saved predictions, against true depth."""
     from spikedepth.datasets.opening import open_samples
     from spikedepth.datasets.views import Conditions
+    from spikedepth.evaluation.measuring import Measuring
     from spikedepth.evaluation.predictors import Predictor, default_input, model_predictor
     from spikedepth.evaluation.protocols import protocol_named
     from spikedepth.evaluation.results import Result
@@ -113,6 +128,8 @@ def evaluate(
     window = max((model.window for model in loaded), default=conditions.frames)
     lens = options.lens(context)
     samples = open_samples(data, rules.dataset_options(lens, depth_scale, window), split, layout)
+    sequence = samples
+    sensors = options.sensors(context)
     checkpoints = [checkpoint_of(model) for model in loaded]
     claim = None
     if report and not rank:
@@ -140,7 +157,9 @@ def evaluate(
         if (motion or light is not None) and not simulated:
             raise typer.BadParameter("--light and --motion apply only to spikes simulated from photographs.")
         given = f"simulated spikes, light {conditions.light:g}, motion {motion:g} px" if simulated else chosen
-        score(model.name, given, model_predictor(model, chosen, rules, conditions), model.engine.workers)
+        measuring = Measuring(sequence, sensors, lens, points, outliers, rate)
+        predictor = model_predictor(model, chosen, rules, conditions, measuring)
+        score(model.name, f"{given}{measuring}", predictor, 1 if measuring.in_order else model.engine.workers)
     for folder in predictions or []:
         score(str(folder), "saved", saved_predictor(folder, prediction_scale), 2)
     if rank:

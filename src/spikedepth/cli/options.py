@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _CAMERA = "Camera"
 _FILE = "Recording layout"
-_MEASURED = "Measured depth"
+MEASURED = "Measured depth"
 _RUNNING = "Running"
 MODEL_HELP = "base, tiny, nrf, a checkpoint, a folder, a hub id, the Spike-T authors' .pth.tar, or tfstp+MODEL."
 
@@ -67,10 +67,10 @@ Rate = Annotated[
 
 Right = Annotated[
     Path | None,
-    Option(metavar="PATH", help="The right camera's file, or its folder of files.", rich_help_panel=_MEASURED),
+    Option(metavar="PATH", help="The right camera's file, or its folder of files.", rich_help_panel=MEASURED),
 ]
 Baseline = Annotated[
-    float | None, Option(metavar="M", help="Metres between the cameras of a rectified pair.", rich_help_panel=_MEASURED)
+    float | None, Option(metavar="M", help="Metres between the cameras of a rectified pair.", rich_help_panel=MEASURED)
 ]
 RightCalibration = Annotated[
     Path | None,
@@ -78,28 +78,28 @@ RightCalibration = Annotated[
         metavar="FILE",
         help="The right camera's lens and pose.",
         show_default="--calibration",
-        rich_help_panel=_MEASURED,
+        rich_help_panel=MEASURED,
     ),
 ]
 Poses = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Lines of t tx ty tz qx qy qz qw, camera to world.", rich_help_panel=_MEASURED),
+    Option(metavar="FILE", help="Lines of t tx ty tz qx qy qz qw, camera to world.", rich_help_panel=MEASURED),
 ]
 Measured = Annotated[
     Path | None,
     Option(
         metavar="PATH",
         help="A depth image, lines of x y metres, a cloud, or a folder of them.",
-        rich_help_panel=_MEASURED,
+        rich_help_panel=MEASURED,
     ),
 ]
 MeasuredCalibration = Annotated[
-    Path | None, Option(metavar="FILE", help="The range sensor's lens and pose.", rich_help_panel=_MEASURED)
+    Path | None, Option(metavar="FILE", help="The range sensor's lens and pose.", rich_help_panel=MEASURED)
 ]
 TimeOffset = Annotated[
     float,
     Option(
-        metavar="SECONDS", help="The clock of --poses and --measured at the input's time 0.", rich_help_panel=_MEASURED
+        metavar="SECONDS", help="The clock of --poses and --measured at the input's time 0.", rich_help_panel=MEASURED
     ),
 ]
 

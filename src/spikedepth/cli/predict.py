@@ -198,7 +198,7 @@ def predict(
     known = known_distance and KnownDistance(*known_distance)
     lens = options.lens(context)
     layout = options.recording_options(context)
-    sequence = sequence or (poses is not None and all(map(Path.is_dir, inputs)))
+    sequence = sequence or (poses is not None and all(Path(text).is_dir() for text in inputs))
     paths, skipped = find_inputs([named_input(text) for text in inputs], lens, sequence)
     if len(paths) > 1 and any(path and path.is_file() for path in (right, poses, measured)):
         raise typer.BadParameter(

@@ -62,6 +62,13 @@ def simulate(
             min=0, metavar="KM/H", help="The camera's speed.", show_default="suits the scene", rich_help_panel=_WORLD
         ),
     ] = None,
+    baseline: Annotated[
+        float | None,
+        Option(min=1e-3, metavar="M", help="Add a second camera this far to the right.", rich_help_panel=_WORLD),
+    ] = None,
+    poses: Annotated[
+        bool, Option("--poses", help="Also write the camera's poses, to NAME.poses.txt.", rich_help_panel=_WORLD)
+    ] = False,
     focal: options.Focal = None,
     fov: options.Fov = None,
     focal_mm: options.FocalMm = None,
@@ -72,7 +79,8 @@ def simulate(
     """Simulate a spike camera on an image, a video or a generated world."""
     from dataclasses import replace
 
-    from spikedepth.jobs.simulation import Simulation, staged_recording, staged_sequence, world_camera
+    from spikedepth.datasets.recording import right_recording
+    from spikedepth.jobs.simulation import Simulation, poses_file, staged_recording, staged_sequence, world_camera
     from spikedepth.ownership import locked
     from spikedepth.simulation.recordings import Exposure
     from spikedepth.simulation.sensor import NOISELESS, Noise
@@ -84,6 +92,8 @@ def simulate(
         raise typer.BadParameter("--scene, --layout and --speed are for generated worlds: give no image or video.")
     if (depth is None and any((*travel, *turn))) or (source is None and (depth or motion)):
         raise typer.BadParameter("--travel and --turn need --depth; --depth and --motion need an image.")
+    if (poses and (source or layout != "dat")) or (baseline and (source or layout == "dense")):
+        raise typer.BadParameter("--poses is for a recording of a generated world, and --baseline for that or stills.")
     if layout == "dat" and output.suffix.lower() != ".dat":
         raise typer.BadParameter("The output must end in .dat.")
     sensor = Noise() if noise else NOISELESS
@@ -95,13 +105,14 @@ def simulate(
         camera = world_camera(lens, frame_size)
         focal_px = None if camera.source == "assumed" else camera.focal_px
         with locked(output):
-            run_steps(write_stills(output, count, frame_size, scene, seed, focal_px), count, "simulating")
+            run_steps(write_stills(output, count, frame_size, scene, seed, focal_px, baseline), count, "simulating")
     elif layout == "dense":
         with staged_sequence(options.claim(context, output, [], is_folder=True)) as folder:
             job = Simulation(folder, frame_size, lens, exposure, rate_hz)
             run_steps(job.dense_sequence(job.shot(scene, speed), count), count, "simulating")
     else:
-        with staged_recording(options.claim(context, output, lens.files(source))) as recording:
+        others = [right_recording(output)] * bool(baseline) + [poses_file(output)] * poses
+        with staged_recording(options.claim(context, output, lens.files(source)), others) as recording:
             job = Simulation(recording, frame_size, lens, exposure, rate_hz)
             if source:
                 turn_rad = [math.radians(angle) for angle in turn]
@@ -110,5 +121,10 @@ def simulate(
                 )
             else:
                 windows = job.windows_for(frames)
-                run_steps(job.drive(job.shot(scene, speed), windows), windows, "simulating")
+                shot = job.shot(scene, speed)
+                run_steps(job.drive(shot, windows), windows, "simulating")
+                if baseline:
+                    run_steps(job.right_drive(shot, windows, baseline), windows, "right camera")
+                if poses:
+                    job.write_poses(shot, windows)
     out.print(f"Wrote {output} (simulated)")

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 def _print_result(trainer: "Trainer") -> None:
+    from spikedepth.training.sources import FUSED
+
     history = trainer.history
     shown = ("abs_rel", "rmse", "delta1")
     moments = ({"before": 0} if 0 in history.scores else {}) | {"after": history.best_step}
@@ -21,8 +23,10 @@ def _print_result(trainer: "Trainer") -> None:
         for moment, step in moments.items()
         for kind, scores in history.scores[step].items()
     ]
-    labelled = "" if trainer.data.sources[0].labels.scale_weight == 1 else ", model-labelled"
-    out.print(f"Scores on {len(trainer.data.validation)} held-out{labelled} frames:")
+    labels = trainer.data.sources[0].labels
+    labelled = "" if labels.scale_weight == 1 else ", model-labelled"
+    against = ", against their own measurements and not true depth" if labels is FUSED else ""
+    out.print(f"Scores on {len(trainer.data.validation)} held-out{labelled} frames{against}:")
     print_table(["", "input", *shown], rows)
     kept = (
         f"step {history.best_step} of {trainer.steps}"
@@ -34,7 +38,13 @@ def _print_result(trainer: "Trainer") -> None:
 
 def train(
     context: typer.Context,
-    data: Annotated[Path, Argument(help="Labelled frames: rgb/ or spikes/ beside depth/, or a known data set.")],
+    data: Annotated[
+        Path,
+        Argument(
+            help="Labelled frames: rgb/ or spikes/ beside depth/, or a known data set. "
+            "With --baseline, --poses or --measured, unlabelled frames, a recording or a video."
+        ),
+    ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="Becomes the model. Repeat a command to resume it.")
     ],
@@ -68,6 +78,13 @@ def train(
     protocol: options.Protocol = None,
     layout: options.Layout = None,
     depth_scale: options.DepthScale = None,
+    baseline: options.Baseline = None,
+    right: options.Right = None,
+    right_calibration: options.RightCalibration = None,
+    poses: options.Poses = None,
+    measured: options.Measured = None,
+    measured_calibration: options.MeasuredCalibration = None,
+    time_offset: options.TimeOffset = 0.0,
     focal: options.Focal = None,
     fov: options.Fov = None,
     focal_mm: options.FocalMm = None,
@@ -76,14 +93,25 @@ def train(
     rectified: options.Rectified = None,
     rotate: options.Rotate = None,
     mask: options.Mask = None,
+    rate: options.Rate = None,
+    size: options.FrameSize = None,
+    stored_width: options.StoredWidth = None,
+    flip: options.Flip = None,
+    bit_order: options.BitOrder = None,
+    key: options.Key = None,
+    time_axis: options.TimeAxis = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")] = "auto",
     backbone: options.Backbone = None,
 ) -> None:
-    """Fine-tune a model on labelled frames, or train one from scratch."""
+    """Fine-tune a model on labelled frames or on measurements, or train one from scratch."""
     require("train", "Training")
     from spikedepth.training.setup import TrainingJob
 
     changes = [*(changes or []), *([f"steps={steps}"] if steps else [])]
+    sensors = options.sensors(context)
+    recording = options.recording_options(context)
+    if not sensors and any(value is not None for value in recording.values()):
+        raise typer.BadParameter("--rate and a recording's layout go with --baseline, --poses or --measured.")
     job = TrainingJob(
         data,
         output,
@@ -99,8 +127,10 @@ def train(
         unlabelled,
         device,
         layout,
+        sensors,
+        recording,
     )
-    trainer = job.trainer(lambda samples: tracked(samples, len(samples), "labelling"))
+    trainer = job.trainer(lambda frames, count: tracked(frames, count, "labelling"))
     first = process_share()[0] == 0
     if first and trainer.recipe.settings.uses_focal and trainer.data.training[0].load().camera.source == "assumed":
         err.print("A 60 degree field of view is assumed. Give --focal here and to predict, or to neither.")

@@ -7,6 +7,7 @@ from spikedepth.datasets.dense import open_dense
 from spikedepth.datasets.make3d import open_make3d
 from spikedepth.datasets.nyu import open_nyu
 from spikedepth.datasets.pairs import open_pairs
+from spikedepth.datasets.recording import open_labelled_recording
 from spikedepth.datasets.samples import SPLITS, DatasetOptions, Sample, Split
 from spikedepth.datasets.spike_stereo import open_spike_stereo
 from spikedepth.datasets.tum import open_tum
@@ -17,6 +18,7 @@ Opener = Callable[[Path, DatasetOptions, Split], list[Sample] | None]
 
 LAYOUTS: dict[str, tuple[Opener, str]] = {
     "nyu": (open_nyu, "nyu_depth_v2_labeled.mat beside splits.mat"),
+    "recording": (open_labelled_recording, "NAME.dat beside NAME.truth/"),
     "dense": (open_dense, "sequences that each have depth/data/timestamps.txt"),
     "tum": (open_tum, "rgb/ and depth/ with files named or listed by time"),
     "pairs": (open_pairs, "depth/ beside rgb/, color/ or spikes/"),

@@ -78,6 +78,8 @@ class Sample:
     """Those that it is read from, the picture or the spikes first."""
     entry: int | None = None
     """Its place in a file that holds many."""
+    time_s: float | None = None
+    """Where the data has a clock."""
 
     @cached_property
     def fingerprint(self) -> str | None:

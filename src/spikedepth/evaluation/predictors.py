@@ -10,6 +10,7 @@ from spikedepth.datasets.samples import Example, Sample
 from spikedepth.datasets.views import Conditions, View, as_spikes
 from spikedepth.depth import DepthMap
 from spikedepth.errors import SpikeDepthError, option
+from spikedepth.evaluation.measuring import Measuring
 from spikedepth.evaluation.protocols import EvaluationProtocol, spike_t_view
 from spikedepth.frames import Frame, InputKind
 from spikedepth.geometry.pinhole_view import fill_from_nearest
@@ -73,27 +74,49 @@ def _as_spikes(
     return Example(example.depth, _camera_of(view, example, spikes.size), spikes=spikes), view
 
 
-def model_predictor(model: Model, kind: InputKind, protocol: EvaluationProtocol, conditions: Conditions) -> Predictor:
+def counted_truth(truth: np.ndarray, view: View, protocol: EvaluationProtocol) -> np.ndarray:
+    """The truth in a `view` of its frame, NaN wherever it does not count."""
+    counted = np.full_like(truth, np.nan)
+    if protocol.spike_t_scorer:
+        crop = spike_t_view(truth.shape).pixels(truth.shape)
+        counted[crop] = truth[crop].clip(protocol.near_m, protocol.far_m)
+    else:
+        crop = protocol.crop.pixels(truth.shape)
+        inside = (truth[crop] > protocol.near_m) & (truth[crop] < (protocol.truth_limit_m or protocol.far_m))
+        counted[crop] = np.where(inside, truth[crop], np.nan)
+    return counted[view.pixels(truth.shape)]
+
+
+def model_predictor(
+    model: Model,
+    kind: InputKind,
+    protocol: EvaluationProtocol,
+    conditions: Conditions,
+    measuring: Measuring | None = None,
+) -> Predictor:
     """Shows each sample to a model as `kind` of input. A recurrent model has seen the sequence so far."""
     conditions = replace(conditions, frames=model.window)
 
-    def predict(estimator: Estimator, sample: Sample, example: Example) -> Prediction:
-        view = View()
+    def shown(sample: Sample, example: Example) -> tuple[Frame, View, Example]:
         if kind == "events":
             if example.events is None:
                 raise SpikeDepthError(f"{sample.name} has no events. They are read from the DENSE layout.")
             image = example.image if model.settings.takes_images else None
-            frame = Frame(example.events(), 0.0, example.camera, image)
-        elif kind == "image":
+            return Frame(example.events(), 0.0, example.camera, image), View(), example
+        if kind == "image":
             if example.image is None:
                 raise SpikeDepthError(f"{sample.name} has no photograph. Use {option('its spikes', '--input spikes')}.")
-            frame = Frame(example.image, 0.0, example.camera)
-            example = replace(example, spikes=None)
-        else:
-            example, view = _as_spikes(example, sample.name, protocol, conditions)
-            assert example.spikes is not None
-            frame = Frame(example.spikes, 0.0, example.camera)
-        return Prediction.of(estimator.estimate(frame), view, example)
+            return Frame(example.image, 0.0, example.camera), View(), replace(example, spikes=None)
+        example, view = _as_spikes(example, sample.name, protocol, conditions)
+        assert example.spikes is not None
+        return Frame(example.spikes, 0.0, example.camera), view, example
+
+    def predict(estimator: Estimator, sample: Sample, example: Example) -> Prediction:
+        frame, view, given = shown(sample, example)
+        if measuring:
+            truth = counted_truth(example.depth, view, protocol)
+            frame = measuring.added(sample, example, frame, truth, lambda *other: shown(*other)[0])
+        return Prediction.of(estimator.estimate(frame), view, given)
 
     if not model.settings.recurrent:
         return lambda sample, example: predict(model.estimator(), sample, example)

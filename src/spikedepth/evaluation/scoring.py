@@ -11,8 +11,8 @@ from spikedepth.errors import SpikeDepthError, option
 from spikedepth.evaluation import metrics
 from spikedepth.evaluation.alignment import Alignment, aligned
 from spikedepth.evaluation.metrics import Scores
-from spikedepth.evaluation.predictors import Prediction, Predictor
-from spikedepth.evaluation.protocols import EvaluationProtocol, spike_t_view
+from spikedepth.evaluation.predictors import Prediction, Predictor, counted_truth
+from spikedepth.evaluation.protocols import EvaluationProtocol
 from spikedepth.inference.pipeline import in_order
 from spikedepth.resampling import resize, resize_nearest
 
@@ -27,15 +27,7 @@ class FrameScores:
 
 def compare(prediction: Prediction, truth: np.ndarray, protocol: EvaluationProtocol) -> tuple[np.ndarray, np.ndarray]:
     """The truth in the predicted view, NaN wherever it does not count, and the predicted planes at that size."""
-    counted = np.full_like(truth, np.nan)
-    if protocol.spike_t_scorer:
-        crop = spike_t_view(truth.shape).pixels(truth.shape)
-        counted[crop] = truth[crop].clip(protocol.near_m, protocol.far_m)
-    else:
-        crop = protocol.crop.pixels(truth.shape)
-        inside = (truth[crop] > protocol.near_m) & (truth[crop] < (protocol.truth_limit_m or protocol.far_m))
-        counted[crop] = np.where(inside, truth[crop], np.nan)
-    counted = counted[prediction.view.pixels(truth.shape)]
+    counted = counted_truth(truth, prediction.view, protocol)
     same_size = prediction.planes.shape[1:] == counted.shape
     return counted, prediction.planes if same_size else resize(prediction.planes, counted.shape)
 

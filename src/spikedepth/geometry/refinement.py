@@ -22,6 +22,7 @@ from spikedepth.resampling import keep_edges, resize_nearest
 _SPIKE_CELLS = 25_000
 _PICTURE_CELLS = 49_000
 _POINT_SIGMA = 0.01
+_PRECISE_SIGMA = 0.06
 _FEWEST_MATCHED = 0.02  # of the grid: fewer matches than this are noise
 _WRONG_UNIT = 40.0  # no network is out by this factor, and centimetres are by 100
 _UNITS = {
@@ -102,25 +103,32 @@ def _corrected(depth_map: DepthMap, estimate: np.ndarray, fused: Fused, measured
 
 def refine(frame: Frame, depth_map: DepthMap) -> DepthMap:
     """`depth_map` itself if nothing was measured. It keeps no state, so any thread may call it for any frame."""
+    return refine_with_measurements(frame, depth_map)[0]
+
+
+def refine_with_measurements(frame: Frame, depth_map: DepthMap) -> tuple[DepthMap, np.ndarray | None]:
+    """The refined map, and the precise measurements that went into it, at a reduced size with NaN between them."""
     if frame.right is None and frame.measured is None and not frame.earlier:
-        return depth_map
+        return depth_map, None
     if depth_map.relative is not None:
         raise SpikeDepthError("Measured depth corrects a model's metres, and this model is relative. Use base or tiny.")
     grid = reduced_size(depth_map.depth.shape, _SPIKE_CELLS if frame.kind == "spikes" else _PICTURE_CELLS)  # type: ignore[arg-type]
     estimate = _on_grid(depth_map.depth, grid)
     if np.isnan(estimate).all():
-        return depth_map
+        return depth_map, None
     measurements = _measurements(frame, depth_map, estimate)
     for measurement in measurements:
         _require_metres(measurement, estimate)
     estimate[np.isnan(estimate)] = FAR_M
     if not measurements or (fused := fuse(np.log(estimate), measurements)) is None:
-        return depth_map
+        return depth_map, None
     measured = None if frame.measured is None else on_pixels(frame.measured, depth_map.depth.shape)  # type: ignore[arg-type]
     evidence = []
+    precise = np.full(grid, np.nan, np.float32)
     for measurement, used in zip(measurements, fused.used, strict=True):
+        np.copyto(precise, measurement.depth, where=used & (measurement.sigma < _PRECISE_SIGMA))
         if count := np.count_nonzero(measurement.depth > 0):
             is_points = measured is not None and measurement.source == "points"
             share = np.mean(~np.isnan(measured)) if is_points else count / estimate.size  # type: ignore[arg-type]
             evidence.append(Evidence(measurement.source, float(share), int(np.count_nonzero(used)) / int(count)))
-    return replace(_corrected(depth_map, estimate, fused, measured), evidence=tuple(evidence))
+    return replace(_corrected(depth_map, estimate, fused, measured), evidence=tuple(evidence)), precise

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from spikedepth.datasets.recording import truth_folder
 from spikedepth.evaluation.metrics import Scores, usual_metrics
 from spikedepth.evaluation.scoring import average
 from spikedepth.formats.calibration import Lens
@@ -13,7 +14,7 @@ from spikedepth.formats.images import write_image
 from spikedepth.formats.preview import ColourScale, Panel, side_by_side
 from spikedepth.formats.video import video_writer
 from spikedepth.inference.model import Model
-from spikedepth.jobs.simulation import Simulation, truth_folder
+from spikedepth.jobs.simulation import Simulation
 from spikedepth.readers import reader_for
 from spikedepth.readers.source import Selection
 from spikedepth.simulation.recordings import Exposure

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from spikedepth.camera import Camera, Size, same_aspect
+from spikedepth.datasets.recording import right_recording, truth_folder
 from spikedepth.datasets.views import View
 from spikedepth.errors import SpikeDepthError
 from spikedepth.formats.calibration import Lens
 from spikedepth.formats.depth_files import read_depth, write_depth
 from spikedepth.formats.images import grey, read_image
+from spikedepth.formats.trajectories import write_trajectory
 from spikedepth.formats.video import is_video, read_video
 from spikedepth.geometry.pinhole_view import pinhole_view
 from spikedepth.jobs.output import files_of
@@ -32,15 +34,15 @@ from spikedepth.spikes.dat import dat_writer
 from spikedepth.spikes.packing import WINDOW, PackedFrames
 
 _DRIVE_WINDOWS = 60
-
-
-def truth_folder(recording: Path) -> Path:
-    """Where a generated drive's true depth goes: one file per window."""
-    return recording.with_name(f"{recording.stem}.truth")
+_RIGHT_SEED = 2**20
 
 
 def truth_files(recording: Path) -> list[Path]:
     return files_of(truth_folder(recording), f"{NUMBER}.npy")
+
+
+def poses_file(recording: Path) -> Path:
+    return recording.with_name(f"{recording.stem}.poses.txt")
 
 
 def world_camera(lens: Lens, size: Size) -> Camera:
@@ -51,13 +53,13 @@ def world_camera(lens: Lens, size: Size) -> Camera:
 
 
 @contextmanager
-def staged_recording(claim: Claim) -> Iterator[Path]:
+def staged_recording(claim: Claim, others: Iterable[Path] = ()) -> Iterator[Path]:
     """Where to simulate so that spikes, truth and sidecar arrive together, and no other file's camera changes."""
     target = claim.target
     shared_name = Path(f"{target.with_suffix('')}.{SIDECAR_NAME}")
     is_ours = shared_name in claim.earlier_files() and not sidecar_path(target, full_name=True).exists()
     sidecar = shared_name if is_ours else sidecar_path(target, full_name=shared_name.exists())
-    with claim.staged([sidecar, *truth_files(target)]) as recording:
+    with claim.staged([sidecar, *truth_files(target), *others]) as recording:
         yield recording
         recording.with_name(shared_name.name).replace(recording.with_name(sidecar.name))
 
@@ -150,6 +152,18 @@ class Simulation:
                 yield spikes
 
         return self._record(chunks(), Camera.from_focal(self.size, shot.focal_px))
+
+    def right_drive(self, shot: Shot, windows: int, baseline_m: float) -> Iterator[None]:
+        """The same drive from a second sensor, which has noise of its own."""
+        exposure = replace(self.exposure, seed=self.exposure.seed + _RIGHT_SEED)
+        views = recordings.drive(replace(shot, offset_m=baseline_m), windows, exposure, self.rate_hz)
+        job = replace(self, output=right_recording(self.output))
+        return job._record((spikes for _, spikes in views), Camera.from_focal(self.size, shot.focal_px))
+
+    def write_poses(self, shot: Shot, windows: int) -> None:
+        """At the start, middle and end of each window."""
+        times = np.arange(2 * windows + 1) * WINDOW / 2 / self.rate_hz
+        write_trajectory(poses_file(self.output), ((time_s, shot.camera_to_world(time_s)) for time_s in times))
 
     def dense_sequence(self, shot: Shot, windows: int) -> Iterator[None]:
         return recordings.write_dense_sequence(self.output, shot, windows, self.exposure, self.rate_hz)

@@ -1,7 +1,7 @@
 """Opening an input together with the user's other sensors."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,9 +54,9 @@ def _measured_of(path: Path | None, measured: Path) -> Path:
     return measured
 
 
-def stereo_rig(sensors: Sensors, lens: Lens, path: Path | None) -> StereoRig:
+def stereo_rig(sensors: Sensors, lens: Lens, path: Path | None, sidecars: Sequence[Path] = ()) -> StereoRig:
     """For the input at `path`, whose sidecar may name the calibration."""
-    calibration = lens.calibration or (read_sidecar(path).get("calibration") if path else None)
+    calibration = lens.calibration or (read_sidecar(path, *sidecars).get("calibration") if path else None)
     return StereoRig(sensors.baseline_m, sensors.right_calibration, Path(calibration) if calibration else None)
 
 
@@ -76,7 +76,7 @@ def _timed_by_name(source: Source) -> Iterable[Frame]:
     return (replace(frame, time_s=time_s or 0.0) for frame, time_s in zip(source.frames, times, strict=True))
 
 
-def _with_right(source: Source, path: Path | None, chosen: Selection) -> Iterator[Frame]:
+def _with_right(source: Source, path: Path | None, chosen: Selection, sidecars: Sequence[Path]) -> Iterator[Frame]:
     if chosen.sensors.right is None:
         raise SpikeDepthError(f"Stereo needs the right camera's frames too: give {option('right', '--right')}.")
     recording = chosen.recording | {"rate_hz": source.facts.get("rate_hz", chosen.recording.get("rate_hz"))}
@@ -86,15 +86,16 @@ def _with_right(source: Source, path: Path | None, chosen: Selection) -> Iterato
         raise SpikeDepthError(
             f"{path} has {source.count} frames and {chosen.sensors.right} has {right.count}, so they cannot be paired."
         )
-    rig = stereo_rig(chosen.sensors, chosen.lens, path if path and path.is_file() else None)
+    pictures = source.facts.get("pictures")
+    rig = stereo_rig(chosen.sensors, chosen.lens, path / pictures[0] if path and pictures else path, sidecars)
     return rig.with_right_frames(source.frames, right.frames)
 
 
-def with_sensors(source: Source, path: Path | None, chosen: Selection) -> Source:
+def with_sensors(source: Source, path: Path | None, chosen: Selection, sidecars: Sequence[Path] = ()) -> Source:
     """The input, opened from `path` if it has one, with each frame carrying what the other sensors have for it."""
     sensors = chosen.sensors
     if sensors.wants_stereo and "right" not in source.supplied:
-        source = replace(source, frames=_with_right(source, path, chosen))
+        source = replace(source, frames=_with_right(source, path, chosen, sidecars))
     if sensors.poses is not None or sensors.measured is not None:
         source = replace(source, frames=_timed_by_name(source))
     if sensors.measured is not None and "measured" not in source.supplied:

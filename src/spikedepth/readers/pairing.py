@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 _ANOTHER_CLOCK_S = 3600.0  # a sensor that starts this long after the camera is not worth waiting for
 
 
-def _clocks_apart(name: str, start_s: float, frames_s: str) -> SpikeDepthError:
+def clocks_apart(name: str, start_s: float, frames_s: str) -> SpikeDepthError:
     return SpikeDepthError(
         f"The clocks do not overlap: the input's frames are at {frames_s}, and nothing in {name}, which starts at "
         f"{start_s:.3f} s, is that near in time. Times are in seconds. If the clocks differ, give that one's reading "
@@ -33,10 +33,10 @@ def _overlapping(
         first_s = frame.time_s if first_s is None else first_s
         found |= item is not None
         if not found and not start_s - _ANOTHER_CLOCK_S < frame.time_s <= end_s:
-            raise _clocks_apart(name, start_s, f"{first_s:.3f} s and later")
+            raise clocks_apart(name, start_s, f"{first_s:.3f} s and later")
         yield frame, item
     if first_s is not None and not found:
-        raise _clocks_apart(name, start_s, f"{first_s:.3f} to {frame.time_s:.3f} s")
+        raise clocks_apart(name, start_s, f"{first_s:.3f} to {frame.time_s:.3f} s")
 
 
 def paired_by_time(

@@ -80,7 +80,9 @@ def _shows_a_scene(depth: np.ndarray, hit: np.ndarray, world: World) -> bool:
     return bool(np.quantile(depth, 0.05) > nearest and varied and (hit.min() >= 0 or not world.indoors))
 
 
-def _write_still(folder: Path, size: Size, kind: str | None, seed: int, focal_px: float | None, index: int) -> None:
+def _write_still(
+    folder: Path, size: Size, kind: str | None, seed: int, focal_px: float | None, baseline_m: float | None, index: int
+) -> None:
     camera_path, depth_path, image_path = (
         folder / part / f"{index:06d}.{suffix}"
         for part, suffix in (("camera", "json"), ("depth", "png"), ("rgb", "jpg"))
@@ -92,6 +94,8 @@ def _write_still(folder: Path, size: Size, kind: str | None, seed: int, focal_px
     with atomic_path(camera_path) as unfinished:
         unfinished.write_text(json.dumps({"focal_px": shot.focal_px}))
     write_depth(depth_path, rendering.depth)
+    if baseline_m:
+        write_image(folder / "right" / image_path.name, render(replace(shot, offset_m=baseline_m)).image)
     write_image(image_path, rendering.image)
 
 
@@ -114,13 +118,16 @@ def write_stills(
     kind: str | None = None,
     seed: int = 0,
     focal_px: float | None = None,
+    baseline_m: float | None = None,
 ) -> Iterator[None]:
     """Fill rgb/, depth/ and camera/ with one still from each of `count` worlds, yielding after each.
 
     Stills that an earlier, equal call finished are kept. Without `focal_px`, each has its own lens.
+    With `baseline_m`, right/ gets the views of a second camera.
     """
     note = folder / STILLS_NOTE
-    request = json.dumps({"simulated": True, "size": size, "scene": kind, "seed": seed, "focal_px": focal_px})
+    rig = {"baseline_m": baseline_m} if baseline_m else {}
+    request = json.dumps({"simulated": True, "size": size, "scene": kind, "seed": seed, "focal_px": focal_px} | rig)
     if not any(folder.glob("[!.]*")):
         with atomic_path(note) as unfinished:
             unfinished.write_text(request)
@@ -128,6 +135,6 @@ def write_stills(
         raise SpikeDepthError(f"{folder} holds other data. Choose another output folder.")
     pool = ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=_follow_parent)
     try:
-        yield from pool.map(partial(_write_still, folder, size, kind, seed, focal_px), range(count))
+        yield from pool.map(partial(_write_still, folder, size, kind, seed, focal_px, baseline_m), range(count))
     finally:
         pool.shutdown(cancel_futures=True)

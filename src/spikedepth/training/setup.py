@@ -24,12 +24,17 @@ from spikedepth.networks.card import AUTHORS_SUFFIXES, DEFAULT_MODEL, STATE_NAME
 from spikedepth.networks.checkpoints import build_network, load_network, network_to_train
 from spikedepth.networks.network import DepthNetwork
 from spikedepth.networks.pretrained import WEIGHTS_NAME, sha256
+from spikedepth.readers import input_suffixes
+from spikedepth.readers.measuring import sensor_files
+from spikedepth.readers.sensors import Sensors
+from spikedepth.readers.source import Selection
 from spikedepth.simulation.shots import STILLS_NOTE
 from spikedepth.spikes.recording import RECORDING_SUFFIXES
 from spikedepth.training.loop import Trainer, TrainingData
+from spikedepth.training.measuring import measured_frames
 from spikedepth.training.recipes import Recipe, adjusted, fine_tuning_recipe, recipe_named
-from spikedepth.training.sources import EXACT, MEASURED, Labels, Source
-from spikedepth.training.teaching import Teacher, Track
+from spikedepth.training.sources import EXACT, FUSED, MEASURED, Labels, Source
+from spikedepth.training.teaching import Teacher, Track, untracked
 
 _TEACHER = option("teacher", "--teacher")
 _UNLABELLED = option("unlabelled", "--unlabelled")
@@ -77,6 +82,19 @@ class TrainingJob:
     """Pictures for the teacher to label. If this is `data` too, there are no other labels."""
     device: str = "auto"
     layout: str | None = None
+    sensors: Sensors = field(default_factory=Sensors)
+    """If there are any, what they measure stands in for labels."""
+    recording: dict[str, Any] = field(default_factory=dict)
+    """With those, options for `open_recording`."""
+
+    def _measured(self, recipe: Recipe, start: Path | None, track: Track) -> tuple[list[Sample], list[Sample]]:
+        """Frames with corrected depth to learn from, and others with their measurements alone to validate on."""
+        model = load_model(start or DEFAULT_MODEL, device=self.device, backbone=self.backbone)
+        chosen = Selection(self.lens, self.recording, recipe.settings.usual_window, sensors=self.sensors)
+        frames = measured_frames(model, self.data, chosen, track)
+        training, _ = hold_out([frame.taught for frame in frames], recipe.validation_share)
+        _, validation = hold_out([frame.measured for frame in frames], recipe.validation_share)
+        return training, validation
 
     def _teacher(self, start: Path | None) -> Teacher | None:
         if not self.teacher:
@@ -117,7 +135,7 @@ class TrainingJob:
             f"{role}: {path.relative_to(root)}": ownership.fingerprint(path)
             for role, root in (("data", self.data), ("extra", self.extra), ("unlabelled", self.unlabelled))
             if root
-            for path in ([root] if root.is_file() else files_under(root, _DATA_SUFFIXES))
+            for path in ([root] if root.is_file() else files_under(root, _DATA_SUFFIXES | input_suffixes()))
             if runs.isdisjoint(path.parents)
         }
 
@@ -129,15 +147,18 @@ class TrainingJob:
             raise SpikeDepthError(f"{recipe.settings.architecture} learns from measured labels only, not a teacher's.")
         training: Sequence[Sample]
         validation: Sequence[Sample] = []
-        if teacher and self.unlabelled == self.data:
+        if self.sensors:
+            training, validation = self._measured(recipe, start, track)
+            labels = FUSED
+        elif teacher and self.unlabelled == self.data:
             training = teacher.label(self.data, self.lens, track)
             labels = teacher.labels
         else:
             training = open_samples(self.data, how, "train", self.layout)
             validation = open_samples(self.data, how, "validation", self.layout)
             labels = _labels_in(self.data)
-        has_split = bool(validation)
-        if not has_split:
+        has_split = bool(validation) and not self.sensors
+        if not validation:
             training, validation = hold_out(training, recipe.validation_share)
         order = np.random.default_rng(recipe.seed).permutation(len(training))
         training = [training[index] for index in sorted(order[: math.ceil(recipe.data_share * len(training))])]
@@ -152,6 +173,9 @@ class TrainingJob:
             "files": self._files(),
             "lens": ownership.fingerprints(self.lens.files()),
         }
+        if self.sensors:
+            record["sensors"] = {name: str(value) for name, value in (vars(self.sensors) | self.recording).items()}
+            record["sensor files"] = ownership.fingerprints(sensor_files(self.data, self.sensors))
         seen = {sample.fingerprint for source in sources for sample in source.samples if sample.fingerprint}
         if start and start.suffix not in AUTHORS_SUFFIXES:
             seen.update(read_card(start).training.get("training_frames", ()))
@@ -178,8 +202,8 @@ class TrainingJob:
             if not met and (ignored := given.intersection(fields.split())):
                 raise SpikeDepthError(f"{', '.join(sorted(ignored))} would be ignored: it needs {need}.")
 
-    def trainer(self, track: Track = iter) -> Trainer:
-        """`track` wraps any pictures that a teacher labels, for a progress bar."""
+    def trainer(self, track: Track = untracked) -> Trainer:
+        """`track` wraps any pictures that are labelled here, for a progress bar."""
         start = None
         if self.recipe and not self.start:
             recipe = adjusted(recipe_named(self.recipe), self.changes)

@@ -25,6 +25,8 @@ class Labels:
 
 MEASURED = Labels(sharp=False)
 EXACT = Labels(sharp=True)
+FUSED = Labels(sharp=False)
+"""A model's own depth, corrected by stereo, motion or a range sensor. Matching windows blur its edges."""
 SHAPE = Labels(sharp=True, scale_weight=0.0, shape_only=True)
 """From a teacher that ignores the lens."""
 ANCHORED_SHAPE = Labels(sharp=True, scale_weight=0.5, shape_only=True)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,10 +24,14 @@ from spikedepth.ownership import cache_root
 from spikedepth.resampling import resize, resize_nearest
 from spikedepth.training.sources import ANCHORED_SHAPE, SHAPE, Labels, taught_by
 
-Track = Callable[[Sequence[Sample]], Iterable[Sample]]
-"""Wraps the pictures as they are labelled, for a progress bar."""
+Track = Callable[[Iterable[Any], int | None], Iterable[Any]]
+"""Wraps frames as they are labelled, given their number if it is known, for a progress bar."""
 _LABEL_AREA = 288 * 384  # about what training sees; a large teacher takes twice as long at its own size
 _SKY_MARGIN = np.ones((9, 9), np.uint8)
+
+
+def untracked(frames: Iterable[Any], count: int | None) -> Iterable[Any]:
+    return frames
 
 
 def _label_size(size: Size) -> Size:
@@ -99,7 +104,7 @@ class Teacher:
         depth = self._cached(with_lens, lambda: self._anchored(shape(), image, camera)) if self._anchor else shape()
         return Example(depth, camera, image)
 
-    def label(self, folder: Path, lens: Lens, track: Track = iter) -> list[Sample]:
+    def label(self, folder: Path, lens: Lens, track: Track = untracked) -> list[Sample]:
         """Every picture under `folder`, with its label made now or found in the cache."""
         pictures = by_name(folder, IMAGE_SUFFIXES)
         if not pictures:
@@ -107,7 +112,7 @@ class Teacher:
         samples = [Sample(name, partial(self._load, path, lens), files=(path,)) for name, path in pictures.items()]
         # Each process starts at another place, and then finds the others' labels in the cache.
         start = len(samples) * int(os.environ.get("RANK", 0)) // int(os.environ.get("WORLD_SIZE", 1))
-        for sample in track(samples[start:] + samples[:start]):
+        for sample in track(samples[start:] + samples[:start], len(samples)):
             sample.load()
         return samples
 
