@@ -40,7 +40,9 @@ class Frame:
     pose: np.ndarray | None = None
     """4x4, camera to world. The camera's axes are those of `Camera.points`."""
     earlier: tuple[OtherView, ...] = ()
-    """Where the camera has been, newest first. `with_poses` sets this and `pose`."""
+    """Where the camera has been, newest first. `with_poses` sets this, `pose` and `mounting`."""
+    mounting: np.ndarray | None = None
+    """4x4: the small turn from the axes that the pictures show to those that the poses are for."""
     stamp_ns: int | None = None
     """From a bag: the message's stamp, which `time_s` is too coarse to hold exactly."""
     frame_id: str | None = None
