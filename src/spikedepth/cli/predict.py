@@ -191,6 +191,8 @@ def predict(
         raise typer.BadParameter("It must be above 0, and goes with --format png.", param_hint="--png-scale")
     if file_format == "mcap":
         require("ros", "Writing MCAP")
+    if fused_cloud and poses is None:
+        raise typer.BadParameter("It needs --poses, to know where each frame was taken.", param_hint="--fused-cloud")
     if view or save_view:
         require("view", "The viewer")
     extras = tuple(name for name in EXTRAS if context.params[name])

@@ -113,8 +113,8 @@ def picture_of(message: Message, levels: Levels | None = None) -> np.ndarray:
         return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB) if "compressed rgb" in encoding else picture
 
 
-def depth_of(message: Message) -> np.ndarray:
-    """(H, W) float32 metres with NaN in holes. By REP 118, floats are metres and 16-bit integers millimetres."""
+def depth_of(message: Message, units_per_metre: float | None = None) -> np.ndarray:
+    """(H, W) metres, NaN in holes. By default, as in REP 118, floats are metres and integers millimetres."""
     encoding = encoding_of(message).lower()
     data = message.body.data
     with _decoding(message):
@@ -130,7 +130,9 @@ def depth_of(message: Message) -> np.ndarray:
         if np.atleast_3d(values).shape[2] != 1 or values.itemsize == 1:
             raise ValueError(f"its encoding, {encoding!r}, is not that of depth, which is 16UC1 or 32FC1")
     values = values.reshape(values.shape[:2])
-    return holes_as_nan(values if values.dtype.kind == "f" else np.where(values == 65535, 0, values) / 1000)
+    if values.dtype.kind == "f":
+        return holes_as_nan(values / (units_per_metre or 1))
+    return holes_as_nan(np.where(values == 65535, 0, values) / (units_per_metre or 1000))
 
 
 def points_of(message: Message) -> np.ndarray:

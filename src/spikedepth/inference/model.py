@@ -195,6 +195,7 @@ class Model:
             events=self.settings.takes_events,
             topic=topic,
             live=live,
+            camera=focal_px if isinstance(focal_px, Camera) else None,
             sensors=Sensors(
                 Path(right) if isinstance(right, str) else right,
                 baseline_m,

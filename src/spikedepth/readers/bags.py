@@ -8,6 +8,7 @@ from spikedepth.formats.levels import Levels
 from spikedepth.formats.ros_cameras import cameras_of, choose_pictures, images_with_info
 from spikedepth.formats.ros_images import picture_of
 from spikedepth.frames import Frame
+from spikedepth.readers.bag_sensors import BagSensors
 from spikedepth.readers.source import Reader, Selection, Source, with_camera_files
 
 
@@ -16,7 +17,8 @@ def _frames(bag: Bag, topic: str, chosen: Selection) -> Iterator[Frame]:
     levels = Levels()
     for message, info in chosen.of(images_with_info(bag, topic)):
         picture = picture_of(message, levels)
-        camera = camera_of(picture.shape[:2], info)
+        size = picture.shape[:2]
+        camera = chosen.camera if chosen.camera and chosen.camera.size == size else camera_of(size, info)
         yield Frame(picture, message.time_s, camera, stamp_ns=message.stamp_ns, frame_id=message.frame_id)
 
 
@@ -24,7 +26,8 @@ def _open(path: Path, chosen: Selection) -> Source:
     bag = Bag(path)
     topic = choose_pictures(bag, chosen.topic)
     count = len(range(bag.topics[topic].count)[chosen.start : chosen.stop : chosen.stride])
-    return Source("bag", _frames(bag, topic, chosen), count, {"topic": topic})
+    source = Source("bag", _frames(bag, topic, chosen), count, {"topic": topic})
+    return BagSensors(bag, topic, chosen).join(source)
 
 
 def _files(path: Path, chosen: Selection) -> list[Path]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from spikedepth.camera import Camera
 from spikedepth.errors import SpikeDepthError, option
 from spikedepth.formats.calibration import Lens
 from spikedepth.frames import Frame
@@ -35,6 +36,8 @@ class Selection:
     live: bool = False
     """Whether only the newest frame is wanted."""
     sensors: Sensors = field(default_factory=Sensors)
+    camera: Camera | None = None
+    """The caller's own, which will replace the frames'. A reader that supplies sensors must use it at once."""
 
     def of(self, frames: Iterable[Item]) -> Iterator[Item]:
         """Those chosen, of a run whose length is not known."""

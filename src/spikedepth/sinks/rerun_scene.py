@@ -48,7 +48,7 @@ class Scene:
         distance_m = float(np.median(solid)) if solid.size else 1.0
         up = np.array(_UP[result.camera.rotate])
         ahead = np.array([0, 0, distance_m])
-        eye = 0.45 * distance_m * (up + 0.6 * np.cross([0, 0, 1], up)) - 0.8 * ahead
+        eye = 0.25 * distance_m * (up + 0.6 * np.cross([0, 0, 1], up)) - 0.5 * ahead
         so_far = rr.VisibleTimeRange(
             "time", start=rr.TimeRangeBoundary.infinite(), end=rr.TimeRangeBoundary.cursor_relative(seconds=0)
         )
@@ -61,7 +61,7 @@ class Scene:
             eye_controls=layout.EyeControls3D(position=eye, look_target=0.8 * ahead, eye_up=up),
             overrides={"/world/path": layout.VisibleTimeRanges([so_far])},
         )
-        titles = {"scene": "Scene", "depth": f"Depth: {colours.low:g} m (dark) to {colours.high:g} m (bright)"}
+        titles = {"scene": "Scene", "depth": f"Depth: {colours.low:g} m (blue) to {colours.high:g} m (red)"}
         if result.low is not None:
             titles["interval"] = f"Width of the 90% interval: 0 to {colours.high / 2:g} m"
         pictures = layout.Vertical(*(layout.Spatial2DView(name=title, origin=name) for name, title in titles.items()))
@@ -69,7 +69,7 @@ class Scene:
         timeline = layout.TimePanel(timeline="time", state="collapsed")
         self._recording.send_blueprint(layout.Blueprint(views, timeline, collapse_panels=True))
         self._recording.log(_CAMERA, rr.ViewCoordinates.RDF, static=True)
-        self._frustum_m = distance_m / 12
+        self._frustum_m = distance_m / 20
 
     def _log_pictures(self, result: DepthMap, picture: np.ndarray, colours: ColourScale) -> None:
         """Numbers, and not colours, so that pointing at a pixel reads its value."""
@@ -77,7 +77,7 @@ class Scene:
         turns = -result.camera.rotate // 90
         log("scene", rr.Image(np.rot90(picture, turns)))
         depth = np.rot90(result.depth, turns)
-        log("depth", rr.DepthImage(depth, meter=1, colormap="viridis", depth_range=(colours.low, colours.high)))
+        log("depth", rr.DepthImage(depth, meter=1, colormap="turbo", depth_range=(colours.low, colours.high)))
         if result.low is not None and result.high is not None:
             width = np.rot90(result.high - result.low, turns)
             log("interval", rr.DepthImage(width, meter=1, colormap="magma", depth_range=(0, colours.high / 2)))
