@@ -122,6 +122,18 @@ def test_the_topics_name_says_whether_k_or_p_applies(tmp_path):
         lens("/left/picture")
 
 
+def test_another_cameras_lens_is_not_borrowed(tmp_path):
+    messages = Messages()
+    messages.image("/colour/image_raw", 0, RGB)
+    messages.info("/infrared/camera_info", 0, SIZE, 70.0, frame_id="infrared")
+    assert frames_of(messages.write(tmp_path / "x"))[0].camera.source == "assumed"
+
+
+def test_a_path_that_sqlite_misreads_is_not_called_damage(cli, tmp_path):
+    path = camera_bag(tmp_path, "sqlite").rename(tmp_path / "run#1")
+    assert "Rename it" in cli("info", path, status=1).err
+
+
 def test_the_lens_follows_a_zoom_a_region_and_an_uncalibrated_driver(tmp_path):
     messages = Messages()
     messages.info("/camera_info", 0, SIZE, 0.0)

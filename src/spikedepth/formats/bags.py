@@ -1,5 +1,6 @@
 """ROS 1 bags, ROS 2 bags and MCAP files, as topics of messages. No ROS is needed."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -182,6 +183,8 @@ class Bag:
             raise
         except Exception as error:  # the parsers raise all kinds, some with no text
             cause = str(error).rstrip(".") or "a record is cut short or corrupt"
+            if re.search(r"[#?]|%[0-9a-fA-F]{2}", str(self.path)) and "database" in cause:  # it is opened as a URI
+                raise SpikeDepthError(f"{self.path} cannot be opened with #, ? or % in its path. Rename it.") from error
             fix = " If its recording was cut short, run `rosbag reindex` on it." if "index" in cause else ""
             raise SpikeDepthError(f"{self.path} is damaged, truncated or not a bag: {cause}.{fix}") from error
 

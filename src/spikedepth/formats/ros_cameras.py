@@ -124,11 +124,9 @@ def _namespace(topic: str) -> list[str]:
 
 
 def info_topic(bag: Bag, topic: str) -> str | None:
-    """The CameraInfo of a topic of images: that in its namespace, or else one that can be no other camera's."""
+    """The CameraInfo of some images: that in its namespace or frame, or without frame ids the nearest by name."""
     infos = [info for info in bag.named("CameraInfo") if info in bag.first]
     images = image_topics(bag)
-    if len(infos) == len(images) == 1:
-        return infos[0]
 
     def kinship(image: str, info: str) -> tuple[bool, bool, int]:
         frame_id = bag.first[image].frame_id
@@ -138,7 +136,9 @@ def info_topic(bag: Bag, topic: str) -> str | None:
 
     def belongs(info: str) -> bool:
         own = kinship(topic, info)
-        return any(own[:2]) or all(own > kinship(other, info) for other in images if other != topic)
+        if any(own[:2]) or (bag.first[topic].frame_id and bag.first[info].frame_id):
+            return any(own[:2])
+        return all(own > kinship(other, info) for other in images if other != topic)
 
     return max(filter(belongs, infos), key=lambda info: kinship(topic, info), default=None)
 
