@@ -64,3 +64,13 @@ def test_without_poses_there_is_a_message(tmp_path):
     step = view_of_room(0, PINHOLE)
     with pytest.raises(sd.SpikeDepthError, match="a pose"):
         fused(tmp_path, [replace(step, frame=replace(step.frame, pose=None))])
+
+
+def test_what_is_seen_only_from_afar_and_poorly_is_left_out(tmp_path):
+    steps = [view_of_room(index, PINHOLE) for index in range(6)]
+    for step in steps:
+        step.result.depth[:12] *= 3
+    assert fused(tmp_path, steps)[:, 2].max() > 11
+    for step in steps:
+        step.result.high[:12] *= 1.2
+    assert fused(tmp_path, steps)[:, 2].max() < 4.1

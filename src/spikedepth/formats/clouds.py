@@ -12,13 +12,13 @@ _STEEPEST_SLOPE = 18.0  # metres of depth per metre across the view: about 87 de
 _VERTEX = np.dtype([(axis, "<f4") for axis in "xyz"] + [(colour, "u1") for colour in ("red", "green", "blue")])
 
 
-def on_surfaces(result: DepthMap) -> np.ndarray:
+def on_surfaces(result: DepthMap, steepest: float = _STEEPEST_SLOPE) -> np.ndarray:
     """(H, W) bool: has depth, is not sky, and is not on a ramp strung between a near edge and what lies behind it."""
     x, y = result.camera.rays()
     log_depth = np.log(result.depth)
     keep = (result.depth < result.sky_m) & ~np.isnan(x)
-    down = np.abs(np.diff(log_depth, axis=0)) > _STEEPEST_SLOPE * np.abs(np.diff(y, axis=0))
-    across = np.abs(np.diff(log_depth, axis=1)) > _STEEPEST_SLOPE * np.abs(np.diff(x, axis=1))
+    down = np.abs(np.diff(log_depth, axis=0)) > steepest * np.abs(np.diff(y, axis=0))
+    across = np.abs(np.diff(log_depth, axis=1)) > steepest * np.abs(np.diff(x, axis=1))
     keep[1:] &= ~down
     keep[:-1] &= ~down
     keep[:, 1:] &= ~across

@@ -18,6 +18,7 @@ _POINT = np.dtype(
         ("position", np.float64, 3),  # a map's coordinates can be too large for float32
         ("colour", np.float32, 3),
         ("weight", np.float32),  # the sum of its measurements' inverse variances, in 1 / m²
+        ("log_weight", np.float32),  # the same for log depth
         ("size_m", np.float32),
         ("agreeing", np.int32),  # views
         ("seen_through", np.int32),
@@ -74,7 +75,7 @@ def _update(
         measured = depth[row, column]
         if measured == 0:
             continue
-        spread = math.sqrt(sigma[row, column] ** 2 + point.agreeing / (point.weight * z * z))
+        spread = math.sqrt(sigma[row, column] ** 2 + point.agreeing / point.log_weight)
         tolerance = min(max(_AGREEMENT_SIGMAS * spread, _LEAST_TOLERANCE), _MOST_TOLERANCE)
         gap = math.log(measured / z)
         if gap > tolerance:
@@ -82,6 +83,7 @@ def _update(
         elif gap > -tolerance:
             weight = 1 / (sigma[row, column] * z) ** 2
             point.weight += weight
+            point.log_weight += weight * z * z
             share = weight / point.weight
             for axis in range(3):
                 point.position[axis] += share * (measured / z - 1) * ray[axis]
@@ -89,6 +91,12 @@ def _update(
             point.agreeing += 1
             radius = min(int(point.size_m * matrix[0, 0] / z + 0.5), _LARGEST_RADIUS_PX)
             radii[row, column] = max(radii[row, column], radius + 1)
+
+
+def _doubtful(points: np.ndarray) -> np.ndarray:
+    """Those seen only from afar, and poorly: far less sure than is usual in metres, and also for their distance."""
+    sigma_m, sigma = (np.sqrt(points["agreeing"] / points[name]) for name in ("weight", "log_weight"))
+    return (sigma_m > 2.2 * np.median(sigma_m)) & (sigma > 1.1 * np.median(sigma))
 
 
 class SurfelCloud:
@@ -118,7 +126,8 @@ class SurfelCloud:
         points = self._append(int(new.sum()))
         points["position"] = view.camera.points(known)[new] @ view.pose[:3, :3].T + view.pose[:3, 3]
         points["colour"] = view.picture[new]
-        points["weight"] = (view.sigma[new] * known[new]) ** -2
+        points["log_weight"] = view.sigma[new] ** -2
+        points["weight"] = points["log_weight"] / known[new] ** 2
         points["size_m"] = known[new] / view.camera.fx
         points["agreeing"] = 1
         self.views += 1
@@ -128,4 +137,6 @@ class SurfelCloud:
         points = self._store[: self._count]
         needed = min(_VIEWS_NEEDED, (self.views + 1) // 2)
         points = points[(points["agreeing"] >= needed) & (points["agreeing"] > 2 * points["seen_through"])]
+        if len(points):
+            points = points[~_doubtful(points)]
         return points["position"], np.rint(points["colour"]).astype(np.uint8)

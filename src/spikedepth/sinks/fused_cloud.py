@@ -19,6 +19,7 @@ _PIXELS = 50_000
 _INTERVAL_SIGMAS = 3.29  # the width of a 90% interval
 _USUAL_SIGMA = 0.1
 _LEAST_SIGMA = 0.005
+_STEEPEST_SLOPE = 8.0  # less than for one frame: what is seen at a glancing angle is seen better in another view
 _LEAST_MOVE = 0.015  # of the scene's distance, or in radians
 
 
@@ -42,7 +43,7 @@ def _posed_view(step: Step, pose: np.ndarray) -> PosedView:
     sigma = np.full_like(depth, _USUAL_SIGMA)
     if result.low is not None and result.high is not None:
         sigma = np.fmax(np.log(result.high.take(indices) / result.low.take(indices)) / _INTERVAL_SIGMAS, _LEAST_SIGMA)
-    solid = on_surfaces(replace(result, depth=depth, camera=pinhole))
+    solid = on_surfaces(replace(result, depth=depth, camera=pinhole), _STEEPEST_SLOPE)
     depth = np.where(solid, depth, np.where(depth >= result.sky_m, np.inf, np.nan)).astype(np.float32)
     picture = step.picture().reshape(-1, 3).take(indices, axis=0)
     return PosedView(pinhole, np.ascontiguousarray(pose), depth, sigma, picture)
