@@ -39,6 +39,10 @@ def _surroundings(changed: np.ndarray) -> np.ndarray:
     return around
 
 
+def _spread(values: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(values, (0, 0), 5)
+
+
 def _enlarged(mask: np.ndarray, like: np.ndarray) -> np.ndarray:
     return resize_nearest(mask, like.shape).view(bool)
 
@@ -84,8 +88,7 @@ class Background:
         offsets = np.log(held / small)
         overall = middle_value(offsets[known])
         weights = known.astype(np.float32)
-        local = cv2.stackBlur(weights * (offsets - overall).clip(-0.3, 0.3), (21, 21))
-        local /= cv2.stackBlur(weights, (21, 21)) + 0.02
+        local = _spread(weights * (offsets - overall).clip(-0.3, 0.3)) / (_spread(weights) + 0.02)
         return cv2.resize(np.exp(overall + local), depth.shape[::-1])
 
     def hold(self, observation: Observation, network: np.ndarray, corrected: np.ndarray) -> np.ndarray:

@@ -15,19 +15,20 @@ from spikedepth.tracking.thumbnails import Thumbnail, thumbnail
 
 @dataclass(frozen=True)
 class Limits:
-    """How far a frame may be from its keyframe."""
+    """How far a frame may be from its keyframe. Only the moving part counts, so that a still one does not dilute it."""
 
-    windows: int
-    pictures: int
+    frames: int
     motion: float
-    """The mean flow, in a thumbnail's pixels."""
+    """The mean flow, in a thumbnail's pixels, times the frames: both the flow and the network's errors age."""
     unexplained: float
     """The share of pixels."""
 
 
-BETWEEN_KEYFRAMES = Limits(windows=16, pictures=12, motion=3.0, unexplained=0.04)
-AFTER_A_KEYFRAME = Limits(windows=24, pictures=12, motion=1.0, unexplained=0.02)
+# A video's frames are several times as far apart as windows, which makes flow harder and the network more affordable.
+BETWEEN_KEYFRAMES = {"spikes": Limits(16, 34.0, 0.08), "image": Limits(12, 8.0, 0.04)}
+AFTER_A_KEYFRAME = {"spikes": Limits(24, 12.0, 0.04), "image": Limits(12, 3.0, 0.025)}
 """Closer, since no later keyframe corrects the errors."""
+_LEAST_MOVING_SHARE = 0.1
 _MOST_WAITING_BYTES = 200_000_000
 _FLASH = 2.0
 _CUT_SHARE = 0.15
@@ -72,10 +73,21 @@ def _brings_measurements(frame: Frame, keyframe: Frame) -> bool:
     return bool(frame.earlier) and not keyframe.earlier
 
 
+def _shows_something_new(new: Observation, found: Match, last: Observation, before: Match | None) -> bool:
+    """`found` and `before` match the new frame and the last to their keyframe, unless the last is that keyframe."""
+    appeared = cv2.erode(found.unexplained.view(np.uint8), _BLOB)
+    if before:
+        appeared = cv2.subtract(appeared, cv2.dilate(before.unexplained.view(np.uint8), _SPREAD))
+        # Flow over many frames may fail all at once on a thing that has been in view all along.
+        if cv2.countNonZero(appeared) >= _NEW_THING_PIXELS:
+            appeared &= match(new.thumbnail, last.thumbnail).unexplained
+    return cv2.countNonZero(appeared) >= _NEW_THING_PIXELS
+
+
 class KeyframeChooser:
     """Observes the frames of one stream in order. The caller must `promote` those that it takes as keyframes."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: dict[str, Limits]) -> None:
         self._limits = limits
         self._keyframe: Observation | None = None
         self._last: Observation | None = None
@@ -101,17 +113,16 @@ class KeyframeChooser:
         unexplained = found.unexplained.mean()
         if unexplained > _CUT_SHARE or found.correlation() < _CUT_CORRELATION:
             return replace(new, to_keyframe=found, gap=gap)
-        appeared = cv2.erode(found.unexplained.view(np.uint8), _BLOB)
-        if before:
-            appeared = cv2.subtract(appeared, cv2.dilate(before.unexplained.view(np.uint8), _SPREAD))
-        is_sudden = cv2.countNonZero(appeared) >= _NEW_THING_PIXELS
-        limits = self._limits
+        is_sudden = _shows_something_new(new, found, last, before)
+        limits = self._limits[new.frame.kind]
+        lengths = np.hypot(found.flow[::2, ::2, 0], found.flow[::2, ::2, 1])
+        moving = max(np.count_nonzero(lengths) / lengths.size, _LEAST_MOVING_SHARE)
         is_keyframe = (
             is_sudden
-            or gap >= (limits.windows if new.frame.kind == "spikes" else limits.pictures)
+            or gap >= limits.frames
             or gap * frame_bytes(new.frame) >= _MOST_WAITING_BYTES
-            or unexplained > limits.unexplained
-            or np.hypot(found.flow[::2, ::2, 0], found.flow[::2, ::2, 1]).mean() > limits.motion
+            or unexplained > moving * limits.unexplained
+            or gap * lengths.mean() > moving * limits.motion
             or _brings_measurements(new.frame, keyframe.frame)
         )
         return replace(

@@ -13,7 +13,8 @@ from spikedepth.tracking.matching import Match
 from spikedepth.tracking.thumbnails import Thumbnail
 
 _NEEDLESS = np.float32(1.06)  # a change of depth too small to be an edge that has moved
-_FAR_CLAIM = 0.75
+_PASSING_THING = np.float32(1.25)  # the least step of a thing that neither keyframe has at this pixel
+_FAR_CLAIM = 0.85  # the farther surface needs this much of a claim: to miss an obstacle is the worse error
 _BENEFIT_OF_DOUBT = np.float32(1.03)
 _SAME_SURFACE = np.float32(1.35)  # two keyframes' depths that differ by more are not blended
 
@@ -108,7 +109,8 @@ def _blend(
             fixed = before[x] + progress * (after[x] - before[x])
             # Flow is poor on a road or a bare wall, and needless there, since they only slide along themselves.
             flow_misleads = moved_ratio > fixed_ratio * _BENEFIT_OF_DOUBT
-            stays = (fixed_ratio < _SAME_SURFACE) & (flow_misleads | (_ratio(moved, fixed) < _NEEDLESS))
+            needless = _NEEDLESS if moved_ratio < fixed_ratio else _PASSING_THING
+            stays = (fixed_ratio < _SAME_SURFACE) & (flow_misleads | (_ratio(moved, fixed) < needless))
             depth[x] = fixed if stays else moved
             claim[x] = np.float32(-1) if stays else share
 
