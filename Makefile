@@ -24,6 +24,7 @@ graphs: .venv/installed
 	$(BIN)/python scripts/make_graphs.py
 
 benchmark: .venv/installed
+	$(BIN)/python benchmarks/stream.py
 	$(BIN)/python benchmarks/speed.py
 
 weights: .venv/installed

@@ -42,10 +42,10 @@ SHOT = random_shot(1, (250, 400), "street")
 STREET = render(SHOT).image
 
 
-def recording(folder: Path, frames: int, size: tuple[int, int] = (250, 400)) -> Path:
-    path = folder / f"{frames}-{size[0]}.dat"
+def recording(folder: Path, frames: int) -> Path:
+    path = folder / f"{frames}.dat"
     if not path.exists():
-        picture = grey(np.asarray(Image.fromarray(STREET).resize(size[::-1])))
+        picture = grey(STREET)
         window = simulate_window(picture, shift_flow(4, np.random.default_rng(0)))
         sd.write_dat(path, (window[: frames - start] for start in range(0, frames, 128)))
     return path
@@ -113,7 +113,7 @@ def papers(folder: Path) -> Rows:
 
 
 def commands(folder: Path) -> Rows:
-    yield "Command", "Time", "Peak memory", "Note"
+    yield "Command", "Time", "Peak memory"
     one = recording(folder, 128)
     out = ("-o", folder / "out", "--overwrite")
     for title, arguments in {
@@ -123,14 +123,9 @@ def commands(folder: Path) -> Rows:
         "`predict`, one window": ["predict", one, *out],
     }.items():
         taken, megabytes = sorted(command(*arguments) for _ in range(3))[1]
-        yield title, f"{taken:.2f} s", f"{megabytes:.0f} MB", ""
+        yield title, f"{taken:.2f} s", f"{megabytes:.0f} MB"
     taken, megabytes = sorted(command("predict", one, *out, empty_cache=folder / f"cache-{k}") for k in range(3))[1]
-    yield "`predict`, one window, empty caches", f"{taken:.2f} s", f"{megabytes:.0f} MB", ""
-    for name, frames in (("base", 2000), ("base", 20_000), ("tiny", 20_000)):
-        taken, megabytes = command("predict", recording(folder, frames), *out, "--model", name)
-        library = per_window(sd.load_model(name), recording(folder, 2000)) * (frames // 128)
-        note = f"{library / taken:.0%} of the library's rate, start-up included"
-        yield f"`predict`, `{name}`, {frames:,} frames", f"{taken:.1f} s", f"{megabytes:.0f} MB", note
+    yield "`predict`, one window, empty caches", f"{taken:.2f} s", f"{megabytes:.0f} MB"
 
 
 def scale(folder: Path) -> Rows:
@@ -141,9 +136,7 @@ def scale(folder: Path) -> Rows:
     for index in range(1, 2000):
         shutil.copy(folder / "many/0.jpg", folder / f"many/{index}.jpg")
     predict = ("predict", "-o", folder / "large")
-    wide = recording(folder, 2560, (1000, 1000))
     for title, arguments in {
-        "`predict`, `base`, 2,560 frames of 1000x1000": [*predict, wide, "--size", "1000x1000"],
         "`predict`, `tiny`, 200,000 frames": [*predict, recording(folder, 200_000), "-m", "tiny"],
         "`predict`, `base`, a 24-megapixel photograph": [*predict, folder / "large.jpg"],
         "`predict`, `tiny`, 2,000 photographs": [*predict, folder / "many", "-m", "tiny"],
