@@ -33,12 +33,14 @@ def step_of(index):
 def test_a_busy_viewer_drops_frames_and_holds_nothing_up(monkeypatch, tmp_path):
     released = threading.Event()
     shown = []
+    path = []
     show = viewer.Scene.show
 
-    def stalled(scene, step):
+    def stalled(scene, step, travelled):
         assert released.wait(60)
         shown.append(step.index)
-        show(scene, step)
+        path.extend(position[2] for position in travelled)
+        show(scene, step, travelled)
 
     monkeypatch.setattr(viewer.Scene, "show", stalled)
     (sink,) = sinks_for(Run(tmp_path, Outputs("npy", ("save_view",)), "video", step_of(0).result))[1:]
@@ -46,8 +48,9 @@ def test_a_busy_viewer_drops_frames_and_holds_nothing_up(monkeypatch, tmp_path):
         for index in range(50):
             sink.write(step_of(index))
         released.set()
-        assert sink.finish() == {"frames_viewed": 2}
-    assert shown == [0, 49]
+        assert sink.finish() == {"frames_viewed": len(shown)}
+    assert (shown[0], shown[-1]) == (0, 49) and len(shown) < 30
+    assert path == [index / 100 for index in range(50)]
     command = [sys.executable, "-m", "rerun_cli", "rrd", "print", tmp_path / "view.rrd"]
     listing = subprocess.run(command, capture_output=True, text=True, env=rerun_window.offline_environment()).stdout
     for entity in ("/scene", "/depth", "/interval", "/world/camera/cloud", "/world/camera/lens", "/world/path"):
@@ -76,3 +79,15 @@ def test_the_window_gets_loopback_and_no_way_out(monkeypatch):
 def test_without_the_extra_the_install_command_is_given(cli, monkeypatch, tmp_path, street_dat):
     monkeypatch.setitem(sys.modules, "rerun", None)
     assert '".[view]"' in cli("predict", street_dat, "-o", tmp_path, "--view", status=1).err
+
+
+def test_a_window_that_never_answers_does_not_keep_the_run_from_ending(monkeypatch, tmp_path):
+    process = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
+    monkeypatch.setattr(viewer, "has_screen", lambda: True)
+    monkeypatch.setattr(viewer, "shared_window", lambda: rerun_window.Window(process, 0))
+    monkeypatch.setattr(viewer, "_PATIENCE_S", 0.2)
+    with viewer.Viewer(Run(tmp_path, Outputs("npy", ("view",)), "video", step_of(0).result)) as sink:
+        sink.write(step_of(0))
+        with pytest.warns(sd.SpikeDepthWarning, match="froze"):
+            assert sink.finish() == {"frames_viewed": 0}
+    assert process.poll()

@@ -40,7 +40,7 @@ class Scene:
         self._run = run
         self._colours: ColourScale | None = None
         self._frustum_m = 1.0
-        self._position: np.ndarray | None = None
+        self._stretch: list[np.ndarray] = []
 
     def _arrange(self, result: DepthMap, colours: ColourScale) -> None:
         """The pictures in a column, beside the cloud as seen from behind and above the camera, which it follows."""
@@ -82,15 +82,15 @@ class Scene:
             width = np.rot90(result.high - result.low, turns)
             log("interval", rr.DepthImage(width, meter=1, colormap="magma", depth_range=(0, colours.high / 2)))
 
-    def _log_pose(self, pose: np.ndarray) -> None:
-        position = pose[:3, 3]
-        self._recording.log(_CAMERA, rr.Transform3D(translation=position, mat3x3=pose[:3, :3]))
-        if self._position is not None:
-            stretch = rr.LineStrips3D([[self._position, position]], colors=_PATH_COLOUR, radii=rr.Radius.ui_points(2))
+    def _log_pose(self, pose: np.ndarray, travelled: list[np.ndarray]) -> None:
+        self._recording.log(_CAMERA, rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]))
+        self._stretch = self._stretch[-1:] + travelled
+        if len(self._stretch) > 1:
+            stretch = rr.LineStrips3D([np.array(self._stretch)], colors=_PATH_COLOUR, radii=rr.Radius.ui_points(2))
             self._recording.log("world/path", stretch)
-        self._position = position
 
-    def show(self, step: Step) -> None:
+    def show(self, step: Step, travelled: list[np.ndarray]) -> None:
+        """`travelled` has the camera's positions since the last frame that was shown."""
         result, picture = _reduced(step.result, step.picture())
         if self._colours is None:
             colours = self._run.outputs.colours or ColourScale.around(result)
@@ -110,4 +110,4 @@ class Scene:
         )
         self._recording.log(f"{_CAMERA}/lens", lens)
         if step.frame.pose is not None:
-            self._log_pose(step.frame.pose)
+            self._log_pose(step.frame.pose, travelled)

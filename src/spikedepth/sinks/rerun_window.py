@@ -4,8 +4,12 @@ import os
 import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+
+import psutil
 
 _LOOPBACK = "127.0.0.1"
 _NOWHERE = f"http://{_LOOPBACK}:0"  # no program can listen on port 0
@@ -31,11 +35,30 @@ def offline_environment() -> dict[str, str]:
 @dataclass(frozen=True)
 class Window:
     process: "subprocess.Popen[bytes]"
-    url: str
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"rerun+http://{_LOOPBACK}:{self.port}/relay"
 
     @property
     def is_open(self) -> bool:
         return self.process.poll() is None
+
+    def wait_until_listening(self) -> bool:
+        """False if it ends first. Rerun's client would give up after five seconds, which a first start can exceed."""
+        while self.is_open:
+            with suppress(OSError), socket.create_connection((_LOOPBACK, self.port), timeout=1):
+                return True
+            time.sleep(0.1)
+        return False
+
+    def kill(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(self.process.pid).children(recursive=True):  # Python only launches it
+                child.kill()
+        self.process.kill()
+        self.process.wait()
 
 
 @cache
@@ -52,4 +75,4 @@ def shared_window() -> Window:
         stderr=subprocess.DEVNULL,
         start_new_session=True,  # so that Ctrl-C ends the run and not the window
     )
-    return Window(process, f"rerun+http://{_LOOPBACK}:{port}/relay")
+    return Window(process, port)
