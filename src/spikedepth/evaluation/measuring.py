@@ -64,6 +64,7 @@ class Measuring:
         if self._trajectory:
             times = [sample.time_s or time_in_name(Path(sample.name).name) for sample in samples]
             times_s = [number / rate_hz if time_s is None else time_s for number, time_s in enumerate(times)]
+            self._times_s = times_s
             self._poses = [self._trajectory.at(time_s + sensors.time_offset_s) for time_s in times_s]
             if all(pose is None for pose in self._poses):
                 span = f"{times_s[0]:.3f} to {times_s[-1]:.3f} s"
@@ -108,10 +109,11 @@ class Measuring:
                 self._last = max(-1, number - _REPLAYED)
             for missed in range(self._last + 1, number):
                 if (pose := self._poses[missed]) is not None:
-                    self._history.add(replace(show(self._samples[missed], self._samples[missed].load()), pose=pose))
+                    shown = show(self._samples[missed], self._samples[missed].load())
+                    self._history.add(replace(shown, pose=pose, time_s=self._times_s[missed]))
             self._last = number
             pose = self._poses[number]
-            return frame if pose is None else self._history.add(replace(frame, pose=pose))
+            return frame if pose is None else self._history.add(replace(frame, pose=pose, time_s=self._times_s[number]))
 
     def added(self, sample: Sample, example: Example, frame: Frame, truth: np.ndarray, show: Show) -> Frame:
         """`frame`, which shows the `example`, with its measurements. `truth` is the part that counts, in that view."""

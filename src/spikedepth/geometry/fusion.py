@@ -18,18 +18,20 @@ from spikedepth.geometry.surfaces import local_range, sum_along_surfaces
 from spikedepth.geometry.trend import MOST_ANCHORS, Trend, fit_trend
 
 _SHAPE_SIGMA = 0.1  # of a network's log depth, once its scale is right
-_SCALE_DOUBT = 0.3
-_MOVING_BEYOND = 0.3
+_SCALE_DOUBT = 0.2
+_MOVING_BEYOND = 0.22
+_WRONG_BEYOND = 1.5
 _EDGE_SIGMA = 0.35  # of the step at an edge, which the network may have put a little aside
 _TILE = 1 / 6  # of the picture's side
 _LAYER = 0.35  # in log depth
 _BIN = 0.02
-_PASSES = ((8.0, 0.04, 0.1), (1.5, 0.04, 0.2))
+_PASSES = ((8.0, 0.05, 0.12), (2.0, 0.08, 0.3))
 """Each local pass's radius in cells, the error that it expects, and the error that halves a measurement's weight."""
 _SIGMAS_90 = 1.645
 _EDGE_ERROR = 0.3
-_DENSE_TREND = 1.0
-_RESIDUAL = 1.0
+_CLUTTER_ERROR = 0.55
+_GAP_BIAS = 4.0  # a bias grows as it is carried into what was not measured
+_NOISE_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def _positions(size: Size) -> np.ndarray:
 
 
 def likeliest_scale(ratios: np.ndarray, variances: np.ndarray) -> float:
-    """The log ratio that most of the picture agrees on. Between rivals, such as road and traffic, the network decides."""
+    """The log ratio that most of the picture agrees on. Between rivals, as road and traffic, the network decides."""
     lowest = float(ratios.min())
     votes = np.bincount(((ratios - lowest) / _BIN + 0.5).astype(np.intp), 1 / (variances + _SHAPE_SIGMA**2))
     votes = cv2.GaussianBlur(votes[None], (31, 1), _SHAPE_SIGMA / _BIN, borderType=cv2.BORDER_CONSTANT)[0]
@@ -108,9 +110,7 @@ def _plausible(measurement: Measurement, log_depth: np.ndarray) -> np.ndarray:
     known = ~np.isnan(ratios)
     if measurement.may_move is not None and known.any():
         scale = likeliest_scale(ratios[known], np.square(measurement.sigma[known]))
-        moving = (
-            np.abs(ratios - scale) > np.where(measurement.may_move, _MOVING_BEYOND, _HIGH) + _GS * measurement.sigma
-        )
+        moving = np.abs(ratios - scale) > np.where(measurement.may_move, _MOVING_BEYOND, _WRONG_BEYOND)
         # Around a thing that moves, the flow is a blend of its own and the background's.
         ratios[moving | (cv2.blur(moving.astype(np.float32), (7, 7)) > 0.3)] = np.nan
     return ratios
@@ -142,7 +142,11 @@ def fuse(log_depth: np.ndarray, measurements: Sequence[Measurement]) -> Fused | 
     if len(cells) > MOST_ANCHORS:
         correction, error = _local_detail(log_depth, ratios, variances, footprints, correction, error)
         edges = local_range(log_depth + correction)
-    error = np.sqrt(error * error + np.square(_EDGE_ERROR * edges))
+    # Where there are many edges, as in leaves, any pixel may be on the wrong side of one.
+    clutter = _CLUTTER_ERROR * cv2.blur(np.minimum(edges, 1), (9, 9))
+    bias = min(measurement.bias for measurement in measurements)
+    bias = bias * (1 + _GAP_BIAS * cv2.blur(np.isinf(variances).astype(np.float32), (9, 9))) if bias else bias
+    error = np.sqrt(error * error + np.square(_EDGE_ERROR * edges) + clutter * clutter + bias * bias)
     tolerance = np.where(np.isfinite(variances), 2 * error + 3 * np.sqrt(variances), -1)
     return Fused(correction, error, [np.abs(own - correction) < tolerance for own in offered])
 
@@ -158,7 +162,7 @@ def _local_detail(
     """The correction and its error, once what the trend left over is spread along surfaces."""
     precisions = 1 / (variances * footprints)
     finite = np.minimum(variances, np.float32(1))
-    variance = np.square(error * np.float32(_DENSE_TREND / _SIGMAS_90))
+    variance = np.square(error * np.float32(1 / _SIGMAS_90))
     for radius, expected, tolerance in _PASSES:
         residuals = ratios - correction
         weights = precisions * _agreement(residuals, finite + tolerance**2)
@@ -168,10 +172,6 @@ def _local_detail(
         step = first * inverse
         correction = correction + step
         scatter = np.maximum(second * inverse - step * step, 0)
-        variance = variance * (1 - total * inverse) + _RESIDUAL * scatter + _NOISE * noise * inverse
+        share = total * inverse
+        variance = variance * (1 - share) + share * (_NOISE_SHARE * (2 * scatter + noise * inverse))
     return correction, _SIGMAS_90 * np.sqrt(variance)
-
-
-_NOISE = 0.5
-_HIGH = 1.5
-_GS = 0

@@ -14,6 +14,8 @@ from spikedepth.spikes.packing import PackedFrames
 
 WINDOW = (7, 7)
 """Over which a match is judged."""
+NOISE_PX2 = 0.1
+"""The variance of a match, in square pixels, where its mismatch is as large as its contrast."""
 _WIDEST_TANGENT = math.tan(math.radians(60))
 _SPIKES_WANTED = 16
 _MIDDLE_GREY = 110
@@ -30,8 +32,10 @@ class Measurement:
     """The standard deviation of its logarithm."""
     footprint: float = 1.0
     """How many cells share one error, as those inside a matching window do."""
+    bias: float = 0.0
+    """The error in log depth that all cells share, so that no averaging removes it."""
     may_move: np.ndarray | None = None
-    """Whether things that move are measured wrongly. Such errors agree with their neighbours, as noise does not."""
+    """Where a wrong depth may be that of a thing that moves. Unlike noise, such errors agree with their neighbours."""
 
 
 def reduced_size(size: Size, most_pixels: int) -> Size:

@@ -1,18 +1,20 @@
 """Depth from known motion: an earlier view is warped by the present estimate, and the flow that is left corrects it."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
+from itertools import combinations
 from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
 from spikedepth.camera import Camera, Size
-from spikedepth.frames import OtherView
+from spikedepth.events import Events
+from spikedepth.frames import Frame, OtherView
 from spikedepth.geometry.flow import optical_flow, sample, warp
 from spikedepth.geometry.fusion import likeliest_scale
 from spikedepth.geometry.measurement import (
+    NOISE_PX2,
     WINDOW,
     Measurement,
     Rectifier,
@@ -22,29 +24,24 @@ from spikedepth.geometry.measurement import (
     pinhole_covering,
     unit_rays,
 )
-from spikedepth.geometry.pose_adjustment import adjusted
 from spikedepth.jit import compiled
 
-_PARALLAX_SOUGHT = (0.04, 0.12, 0.3)  # by each view in turn, as a share of the picture's side
+_PARALLAX_SOUGHT = {"spikes": (0.04, 0.12, 0.3), "image": (0.03, 0.07, 0.12, 0.2, 0.3)}
+"""By each view in turn, as a share of the picture's side. The network takes longer over a picture, so this may too."""
 _LEAST_PARALLAX_PX = 0.7
 _LEAST_OVERLAP = 0.4
 _PROBE_STEP = 8
 _SIGMA_PX = 0.15
-_PHOTOMETRIC_PX = 0.1
 _OFF_LINE_PX = 1.0
+_USUAL_MISS_PX = 0.13
 _WIDEST_SIGMA = 0.25
 _LEAST_SIGMA = 0.01
-_ADJ = 0
-_TALLEST = 2.5
-_AW = 2
-_FINE = False
-_POW = 2
 _FOOTPRINT = 30.0
-
-
-def _noise():
-    return np.float32([_SIGMA_PX**2, _PHOTOMETRIC_PX, _POW])
-
+_BIAS = 0.035
+_TALLEST_M = 2.0  # above the camera: nothing higher is taken to be traffic
+_DOWNWARDS = {0: (0, 1), 90: (1, 0), 180: (0, -1), 270: (-1, 0)}  # of the upright picture, in the stored frame's axes
+_STRAIGHT_RAD = 0.08
+_SURE_SIGMA = 0.12
 
 _pictures: WeakKeyDictionary[OtherView, np.ndarray] = WeakKeyDictionary()
 
@@ -72,7 +69,6 @@ def _triangulate(
     matches: np.ndarray,
     texture: np.ndarray,
     unexplained: np.ndarray,
-    noises,
     out: np.ndarray,
 ) -> None:
     """Inverse depth, its weight, and the match's distance from its epipolar line, to the three planes of `out`.
@@ -97,8 +93,7 @@ def _triangulate(
                 + texture[row, column, 2] * along_y * along_y
             ) / length
             noise = (unexplained[row, column] + 1) / (contrast + np.float32(1e-3))
-            noise = noises[1] * (noise * noise if noises[2] > 1 else noise)
-            variance_px = noises[0] + noise + off_line * off_line
+            variance_px = np.float32(_SIGMA_PX**2) + np.float32(NOISE_PX2) * noise * noise + off_line * off_line
             out[0, row, column] = inverse
             out[1, row, column] = length / (distance * distance * variance_px)
             out[2, row, column] = abs(off_line)
@@ -118,14 +113,10 @@ def _inside(pixels: np.ndarray, size: Size) -> np.ndarray:
 class _Pair:
     """The geometry of the frame and one earlier view."""
 
-    def __init__(self, pose: np.ndarray, view: OtherView, size: Size) -> None:
+    def __init__(self, pose: np.ndarray, view: OtherView, mounting: np.ndarray, size: Size) -> None:
         self.view = view
         self.rectifier = undistorter(view.camera, size)
-        self._set_pose(np.linalg.solve(view.pose, pose)[:3])
-
-    def _set_pose(self, relative: np.ndarray) -> None:
-        self.relative = relative
-        projection = self.rectifier.pinhole.matrix @ relative
+        projection = self.rectifier.pinhole.matrix @ np.linalg.solve(view.pose @ mounting, pose @ mounting)[:3]
         self.turn = projection[:, :3]
         self.shift = projection[:, 3].astype(np.float32)
 
@@ -138,22 +129,6 @@ class _Pair:
             return 0.0
         return float(np.hypot(*(pixels - _in_pixels(turned))[inside].T).mean())
 
-    def _adjust(self, rays, inverse_depth, matches, texture, unexplained) -> None:
-        pinhole = self.rectifier.pinhole
-        probe = (slice(4, None, _PROBE_STEP),) * 2
-        usable = _inside(np.ascontiguousarray(matches[probe]), pinhole.size) & (inverse_depth[probe] > 0)
-        if usable.sum() < 20:
-            return
-        seen = (matches[probe][usable] - (pinhole.cx, pinhole.cy)) / (pinhole.fx, pinhole.fy)
-        xx, xy, yy = texture[probe][usable].T
-        ax, ay = (self.relative[:2, 3] - seen * self.relative[2, 3]).T
-        along = (xx * ax * ax + 2 * xy * ax * ay + yy * ay * ay) / (ax * ax + ay * ay + 1e-12)
-        contrast = np.stack([xx + yy - along, along]).clip(min=0)
-        weights = contrast / (contrast + _AW * (unexplained[probe][usable] + 1))
-        self._set_pose(
-            adjusted(self.relative, rays[probe][usable], inverse_depth[probe][usable], seen, weights, pinhole.focal_px)
-        )
-
     def triangulated(
         self, picture: np.ndarray, texture: np.ndarray, rays: np.ndarray, inverse_depth: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -161,19 +136,21 @@ class _Pair:
         earlier = _picture_of(self.view, picture.shape)  # type: ignore[arg-type]
         turned = cv2.transform(rays, self.turn)
         expected = _in_pixels(turned + cv2.merge([inverse_depth * part for part in self.shift]))
-        flow = optical_flow(picture, sample(earlier, expected), fine=_FINE)
+        flow = optical_flow(picture, sample(earlier, expected))
         matches = warp(expected, flow)
         unexplained = mismatch(picture, sample(earlier, matches))
-        if _ADJ:
-            self._adjust(rays, inverse_depth, matches, texture, unexplained)
-        turned = cv2.transform(rays, self.turn)
         out = np.empty((3, *picture.shape), np.float32)
-        _triangulate(turned, self.shift, matches, texture, unexplained, _noise(), out)
+        _triangulate(turned, self.shift, matches, texture, unexplained, out)
         inverse, weight, off_line = out
         trusted = _inside(matches, earlier.shape) & (off_line < _OFF_LINE_PX)  # type: ignore[arg-type]
         if self.rectifier.seen is not None:
             trusted &= sample(self.rectifier.seen.view(np.uint8), matches) > 0
-        return inverse, weight * trusted
+        weight = weight * trusted
+        # With exact poses the clearest matches would lie on their lines, so their miss says how far to trust this view.
+        probe = (slice(None, None, _PROBE_STEP // 2),) * 2
+        contrast = ((texture[..., 0][probe] + texture[..., 2][probe]) / (unexplained[probe] + 1)) * trusted[probe]
+        miss = float(np.median(off_line[probe][contrast >= np.quantile(contrast, 0.8)]))
+        return inverse, weight * np.float32(1 / (0.3 + (miss / _USUAL_MISS_PX) ** 2))
 
 
 def _structure_tensor(picture: np.ndarray) -> np.ndarray:
@@ -182,25 +159,33 @@ def _structure_tensor(picture: np.ndarray) -> np.ndarray:
     return cv2.blur(cv2.merge([across * across, across * down, down * down]), WINDOW)
 
 
-def measure_motion(
-    picture: np.ndarray, camera: Camera, pose: np.ndarray, earlier: Sequence[OtherView], estimate: np.ndarray
-) -> Measurement:
-    """Depth for a frame, from its grey `picture` and the network's `estimate`, which are both reduced to the grid."""
+def _wobble(steps: list[np.ndarray]) -> float:
+    """The widest angle, in radians, between any two of the steps."""
+    headings = [step / np.linalg.norm(step) for step in steps]
+    return max((math.acos(min(1.0, abs(first @ second))) for first, second in combinations(headings, 2)), default=0.0)
+
+
+def measure_motion(frame: Frame, camera: Camera, estimate: np.ndarray) -> Measurement:
+    """Depth for a frame that has earlier views, at the size of the network's `estimate`."""
+    assert frame.pose is not None and frame.mounting is not None and not isinstance(frame.data, Events)
     size: Size = estimate.shape  # type: ignore[assignment]
+    picture = grey_picture(frame.data, size)
     rays = np.nan_to_num(unit_rays(camera.resized(size)))
     inverse_depth = np.nan_to_num(1 / estimate)
     texture = _structure_tensor(picture)
-    pairs = [_Pair(pose, view, size) for view in earlier]
+    pairs = [_Pair(frame.pose, view, frame.mounting, size) for view in frame.earlier]
     probes = [np.ascontiguousarray(plane[::_PROBE_STEP, ::_PROBE_STEP]) for plane in (rays, inverse_depth)]
     parallaxes = np.array([pair.parallax_px(*probes) for pair in pairs])
     total = np.zeros(size, np.float32)
     weights = np.zeros(size, np.float32)
-    for share in _PARALLAX_SOUGHT:
+    headings = []
+    for share in _PARALLAX_SOUGHT[frame.kind]:
         if not (parallaxes > _LEAST_PARALLAX_PX).any():
             break
         misfit = np.abs(np.log(parallaxes.clip(min=1e-9) / (share * math.sqrt(estimate.size))))
         chosen = int(np.where(parallaxes > _LEAST_PARALLAX_PX, misfit, np.inf).argmin())
         parallaxes[chosen] = 0
+        headings.append(pairs[chosen].view.pose[:3, 3] - frame.pose[:3, 3])
         inverse, weight = pairs[chosen].triangulated(picture, texture, rays, inverse_depth)
         total += weight * inverse
         weights += weight
@@ -214,4 +199,9 @@ def measure_motion(
     measured = (total > 0) & (total * total * _WIDEST_SIGMA**2 > weights)
     total[~measured] = np.nan
     sigma = np.sqrt(weights / (total * total) + np.float32(_LEAST_SIGMA**2))
-    return Measurement("motion", weights / total, sigma, _FOOTPRINT, rays[..., 1] * estimate > -_TALLEST)
+    below = rays @ np.array([*_DOWNWARDS[camera.rotate], 0], np.float32)
+    may_move = below * estimate > -_TALLEST_M
+    # Traffic passes for a still thing at another depth only beside a straight path. Otherwise it leaves its line.
+    if _wobble(headings) > _STRAIGHT_RAD:
+        may_move &= sigma > _SURE_SIGMA
+    return Measurement("motion", weights / total, sigma, _FOOTPRINT, _BIAS, may_move)

@@ -12,7 +12,7 @@ from spikedepth.errors import SpikeDepthError, option
 from spikedepth.events import Events
 from spikedepth.frames import Frame
 from spikedepth.geometry.fusion import Fused, fuse
-from spikedepth.geometry.measurement import Measurement, grey_picture, reduced_size
+from spikedepth.geometry.measurement import Measurement, reduced_size
 from spikedepth.geometry.parallax import measure_motion
 from spikedepth.geometry.reprojection import cells_of, on_pixels
 from spikedepth.geometry.stereo import measure_stereo
@@ -57,8 +57,8 @@ def _measurements(frame: Frame, depth_map: DepthMap, estimate: np.ndarray) -> li
         # Black bars narrow a stated field of view, for both cameras alike.
         right = replace(frame.right, camera=camera) if frame.right.camera == frame.camera else frame.right
         matched.append(measure_stereo(frame.data, camera, right, grid))
-    if frame.pose is not None and frame.earlier and not isinstance(frame.data, Events):
-        matched.append(measure_motion(grey_picture(frame.data, grid), camera, frame.pose, frame.earlier, estimate))
+    if frame.earlier:
+        matched.append(measure_motion(frame, camera, estimate))
     for measurement in matched:
         measurement.depth[~(estimate < depth_map.sky_m)] = np.nan
     measurements = [each for each in matched if np.count_nonzero(each.depth > 0) > _FEWEST_MATCHED * estimate.size]

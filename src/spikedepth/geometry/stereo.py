@@ -13,6 +13,7 @@ from spikedepth.errors import SpikeDepthError, SpikeDepthWarning, option
 from spikedepth.frames import OtherView
 from spikedepth.geometry.flow import sample, warp
 from spikedepth.geometry.measurement import (
+    NOISE_PX2,
     WINDOW,
     Measurement,
     Rectifier,
@@ -26,18 +27,14 @@ from spikedepth.geometry.measurement import (
 )
 from spikedepth.spikes.packing import PackedFrames
 
-_MATCHED_PIXELS = 160_000
+_PICTURE_PIXELS = 160_000
+_SPIKE_PIXELS = 60_000  # averaging their noise gains as much as the resolution loses
 _SURVEY_PIXELS = 6_000
 _BLOCK = 5
 _SPIKES_WANTED = 60  # blur does little harm, since both cameras have the same
 _SIGMA_PX = 0.15
-_PHOTOMETRIC = 0.1
 _LEAST_SIGMA = 0.01
 _FOOTPRINT = 8.0
-_P1 = 16
-_P2 = 64
-_UQ = 15
-_POW = 2
 _LEAST_DISPARITY_PX = 0.6
 _LEAST_MATCHED_SHARE = 0.2
 _RIGHTWARDS = {0: (1, 0), 90: (0, -1), 180: (-1, 0), 270: (0, 1)}  # of the upright picture, in the stored frame's axes
@@ -59,7 +56,7 @@ def beside(camera: Camera, baseline_m: float) -> np.ndarray:
 class _Rig:
     """Both cameras turned to one pinhole, whose rows run along the baseline."""
 
-    def __init__(self, left: Camera, right: Camera, pose_values: tuple[float, ...], grid: Size) -> None:
+    def __init__(self, left: Camera, right: Camera, pose_values: tuple[float, ...], grid: Size, pixels: int) -> None:
         pose = np.reshape(pose_values, (4, 4))
         baseline_m = float(np.linalg.norm(pose[:3, 3]))
         if not np.linalg.norm(pose[:2, 3]) > baseline_m / 2:
@@ -68,7 +65,7 @@ class _Rig:
         down = np.cross(pose[:3, 2] + (0, 0, 1), across)
         down /= np.linalg.norm(down)
         rotation = np.stack([across, down, np.cross(across, down)])
-        self.left_size, self.right_size = (reduced_size(camera.size, _MATCHED_PIXELS) for camera in (left, right))
+        self.left_size, self.right_size = (reduced_size(camera.size, pixels) for camera in (left, right))
         pinhole = pinhole_covering(left.resized(self.left_size), rotation)
         self.left = Rectifier(left.resized(self.left_size), rotation, pinhole)
         self.right = Rectifier(right.resized(self.right_size), rotation @ pose[:3, :3], pinhole)
@@ -88,11 +85,11 @@ def _disparity(left: np.ndarray, right: np.ndarray, least: int, count: int) -> n
         minDisparity=least,
         numDisparities=count,
         blockSize=_BLOCK,
-        P1=_P1 * _BLOCK**2,
-        P2=_P2 * _BLOCK**2,
+        P1=16 * _BLOCK**2,
+        P2=64 * _BLOCK**2,
         disp12MaxDiff=1,
         preFilterCap=31,
-        uniquenessRatio=_UQ,
+        uniquenessRatio=15,
         speckleWindowSize=left.size // 1500,
         speckleRange=1,
         mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
@@ -122,7 +119,7 @@ def _variance(left: np.ndarray, right: np.ndarray, disparity: np.ndarray) -> np.
     across = cv2.patchNaNs(-disparity, 0)
     matched = warp(right, cv2.merge([across, np.zeros_like(across)]))
     contrast = np.maximum(cv2.blur(gradient(left, 1) * gradient(matched, 1), WINDOW), np.float32(1e-3))
-    return np.float32(_SIGMA_PX**2) + np.float32(_PHOTOMETRIC) * ((mismatch(left, matched) + 1) / contrast) ** _POW
+    return np.float32(_SIGMA_PX**2) + np.float32(NOISE_PX2) * ((mismatch(left, matched) + 1) / contrast) ** 2
 
 
 def _pose_choices(camera: Camera, pose: np.ndarray) -> list[np.ndarray]:
@@ -144,7 +141,8 @@ def _seen_by_both(disparity: np.ndarray, rig: _Rig) -> np.ndarray:
 
 def measure_stereo(data: PackedFrames | np.ndarray, camera: Camera, right: OtherView, grid: Size) -> Measurement:
     """Depth for the left camera's frame, at the size of the `grid`."""
-    rigs = [_rig(camera, right.camera, tuple(pose.flat), grid) for pose in _pose_choices(camera, right.pose)]
+    pixels = _SPIKE_PIXELS if isinstance(data, PackedFrames) else _PICTURE_PIXELS
+    rigs = [_rig(camera, right.camera, tuple(pose.flat), grid, pixels) for pose in _pose_choices(camera, right.pose)]
     left_picture = grey_picture(data, rigs[0].left_size, _SPIKES_WANTED)
     right_picture = grey_picture(right.data, rigs[0].right_size, _SPIKES_WANTED)
     pairs = [(rig.left(left_picture), rig.right(right_picture)) for rig in rigs]

@@ -20,6 +20,7 @@ _NARROW_VARIANCE = 0.035**2
 _NARROW_LENGTH = 0.135
 _OUTLIER_SIGMAS = 4.0
 _FEWEST_TO_JUDGE = 4
+_QUANTILE = 0.92  # a little over 90%, as outliers that were left out take the worst true errors with them
 _USUAL_ERROR = 0.9  # what 90% of leave-one-out errors stay under, in units of `_spread`, before any is seen
 _USUAL_ERROR_WEIGHT = 6  # in anchors
 
@@ -95,7 +96,10 @@ def fit_trend(anchors: np.ndarray, values: np.ndarray, variances: np.ndarray, pl
     correction += np.float32(_SCALE_VARIANCE * weights.sum())
 
     np.fill_diagonal(squared, 1e3)
-    left_out = (np.abs(weights) / diagonal)[kept] / _spread(squared[kept][:, kept].min(axis=1))
+    own_noise = (variances * diagonal).clip(max=1)
+    left_out = (np.abs(weights) / diagonal * np.sqrt(1 - own_noise))[kept] / _spread(squared[kept][:, kept].min(axis=1))
     seen = len(left_out) - 1
-    factor = (seen * np.quantile(left_out, 0.9) + _USUAL_ERROR_WEIGHT * _USUAL_ERROR) / (seen + _USUAL_ERROR_WEIGHT)
+    factor = (seen * np.quantile(left_out, _QUANTILE) + _USUAL_ERROR_WEIGHT * _USUAL_ERROR) / (
+        seen + _USUAL_ERROR_WEIGHT
+    )
     return Trend(correction, np.float32(factor) * _spread(out[1]), kept)

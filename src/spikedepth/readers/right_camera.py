@@ -48,7 +48,7 @@ class StereoRig:
             return sensor.camera(size), pose
         if self.baseline_m is None:
             raise SpikeDepthError(
-                f"{_RIGHT} needs {_BASELINE}, the metres between the cameras of a rectified pair, or else {_CALIBRATION}."
+                f"{_RIGHT} needs {_BASELINE}, the metres between a rectified pair's cameras, or else {_CALIBRATION}."
             )
         if not same_aspect(size, left.size):
             raise SpikeDepthError(
