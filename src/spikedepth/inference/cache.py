@@ -1,5 +1,6 @@
 """The cache of converted graphs and compiled models. Any entry may be missing, damaged or read-only."""
 
+import mmap
 import warnings
 import zlib
 from contextlib import suppress
@@ -43,6 +44,15 @@ def load(name: str) -> np.ndarray | None:
     with suppress(OSError):
         _path(name).touch()
     return content
+
+
+def release(content: np.ndarray) -> None:
+    """Stop holding a loaded entry in memory. Whatever part is used again is read again."""
+    mapping = content.base
+    while isinstance(mapping, np.ndarray):
+        mapping = mapping.base
+    if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _remove_least_used() -> None:

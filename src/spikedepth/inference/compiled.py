@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from spikedepth.inference import cache
 from spikedepth.inference.openvino_import import core, openvino
 
 _MOST_WORKERS = 8
@@ -46,6 +47,7 @@ class Compiled:
 
         `dtype` is "f32" or "bf16". The cores are shared between `streams` calls at once.
         """
+        self._entry = model if isinstance(model, np.ndarray) else None
         if isinstance(model, np.ndarray):
             self._exported = openvino().Tensor(model, shared_memory=True)  # the weights stay in it
             self._model = core().import_model(self._exported, "CPU", _options(dtype, streams))
@@ -68,6 +70,8 @@ class Compiled:
             if not self._has_run:
                 outputs = self._infer(inputs)
                 self._has_run = True
+                if self._entry is not None:  # OpenVINO now has its own copy of most weights, in the order it reads them
+                    cache.release(self._entry)
                 return outputs
         return self._infer(inputs)
 

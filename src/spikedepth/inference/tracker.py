@@ -18,8 +18,8 @@ from spikedepth.tracking.warping import Keyframe, interpolated
 
 Estimate = Callable[[Frame], DepthMap]
 # For each network call in flight, enough frames to reach its keyframe, if they are not large.
-_FRAMES_AHEAD = 16
-_BYTES_AHEAD = 26_000_000
+_FRAMES_AHEAD = 10
+_BYTES_AHEAD = 16_000_000
 
 
 @dataclass(frozen=True)
