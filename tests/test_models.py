@@ -57,7 +57,8 @@ def test_tuned_path_agrees_with_float32_pytorch(street, name):
 @pytest.mark.parametrize("name", ["base", "tiny"])
 def test_exact_cpu_path_and_gpu_code_path_agree(street_dat, name):
     exact, batched = (
-        list(m.stream(street_dat)) for m in (model(name, device="cpu", precision="float32"), reference(name))
+        list(m.stream(street_dat, every_window=True))
+        for m in (model(name, device="cpu", precision="float32"), reference(name))
     )
     assert len(exact) == 3 and all(log_gap(*pair).max() < 5e-3 for pair in zip(exact, batched, strict=True))
 
@@ -65,7 +66,9 @@ def test_exact_cpu_path_and_gpu_code_path_agree(street_dat, name):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("name", ["base", "tiny"])
 def test_gpu_agrees_with_the_cpu(street_dat, name):
-    on_gpu, on_cpu = (list(m.stream(street_dat, stride=8)) for m in (model(name, device="cuda"), reference(name)))
+    on_gpu, on_cpu = (
+        list(m.stream(street_dat, stride=8, every_window=True)) for m in (model(name, device="cuda"), reference(name))
+    )
     assert all(log_gap(*pair).mean() < 0.02 for pair in zip(on_gpu, on_cpu, strict=True))
 
 
@@ -139,6 +142,8 @@ def test_smoothing_calms_flicker_and_follows_a_jump():
 
 @needs_shared
 def test_the_real_trees_are_behind_the_board_and_stay_there():
-    depths = np.array([frame.depth for frame in model("base").stream(SHARED / "data/spikes/board-and-trees.npz")])
+    depths = np.array(
+        [frame.depth for frame in model("base").stream(SHARED / "data/spikes/board-and-trees.npz", every_window=True)]
+    )
     assert np.median(depths[:, :60]) > 2 * np.median(depths[:, 120:190])
     assert np.median(np.log(depths).std(0)) < 0.02

@@ -23,6 +23,9 @@ class Address(type(Path())):  # type: ignore[misc]
     target: int | str
     """The webcam's number, or the URL."""
 
+    def is_dir(self) -> bool:
+        return False  # even if its folder of results is in the working directory
+
 
 def named_input(text: str) -> Path:
     """What a user's words name: a webcam, a network stream, or else a path."""

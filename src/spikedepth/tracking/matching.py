@@ -65,6 +65,7 @@ class Match:
 def match(frame: Thumbnail, keyframe: Thumbnail, guess: np.ndarray | None = None) -> Match:
     """`guess` is a flow to start from."""
     flow = optical_flow(frame.pixels, keyframe.pixels, guess)
+    cv2.patchNaNs(flow, 0)  # a kernel turns it into indices
     moved = warp(keyframe.pixels, flow)
     moved_error = difference(frame.pixels, moved)
     still_error = difference(frame.pixels, keyframe.pixels)
