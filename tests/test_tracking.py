@@ -192,6 +192,16 @@ def test_a_file_and_chunks_of_any_length_at_any_rate_give_the_same_depth(windows
     assert len(list(model.stream(windows, window=32, every_window=True))) == engine.calls == 40
 
 
+def test_an_unchanged_picture_waits_for_no_later_keyframe(windows):
+    camera = Camera([windows[0]] * 5)
+    engine = BrightIsNear()
+    stream = model_with(engine).stream(camera.chunks, FOCAL_PX, window=32)
+    for _ in range(5):
+        camera.allow(1)
+        assert wrong_share(next(stream), scene(40)) < 0.01
+    assert engine.calls == 1
+
+
 def test_frames_before_an_error_get_their_depth(windows):
     def camera():
         yield from windows[:5]

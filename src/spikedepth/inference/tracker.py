@@ -24,11 +24,11 @@ _BYTES_AHEAD = 16_000_000
 
 @dataclass(frozen=True)
 class _Segment:
-    """Tracked frames, and the keyframe that ends them."""
+    """Tracked frames and the keyframe that ends them, or with no `result`, one frame that repeats the last keyframe."""
 
     tracked: list[Observation]
-    keyframe: Observation
-    result: Future[DepthMap]
+    end: Observation
+    result: Future[DepthMap] | None
 
 
 def _then_none(frames: Iterable[Frame]) -> Iterator[Frame | None]:
@@ -41,12 +41,23 @@ def _then_none(frames: Iterable[Frame]) -> Iterator[Frame | None]:
     yield None
 
 
-def _between(estimate: Estimate, earlier: Keyframe, later: Keyframe, end: Observation, seen: Observation) -> DepthMap:
+def _between(
+    estimate: Estimate, earlier: Keyframe, later: Keyframe, start: int, end: Observation, seen: Observation
+) -> DepthMap:
+    """`start` frames repeated the `earlier` keyframe before anything changed."""
     if earlier.is_blank or later.is_blank or not (seen.to_keyframe and end.to_keyframe):
         return estimate(seen.frame)
     to_later = match(seen.thumbnail, later.thumbnail, seen.to_keyframe.flow - end.to_keyframe.flow)
-    planes = interpolated(earlier, seen.to_keyframe, later, to_later, seen.gap / end.gap)
+    planes = interpolated(earlier, seen.to_keyframe, later, to_later, (seen.gap - start) / (end.gap - start))
     return later.depth_map(planes, seen.frame.time_s)
+
+
+def _repeated(estimate: Estimate, keyframe: Keyframe, frame: Frame) -> DepthMap:
+    if keyframe.is_blank:
+        return estimate(frame)
+    planes = keyframe.planes.copy()
+    planes[1:] *= planes[0]
+    return keyframe.depth_map(planes, frame.time_s)
 
 
 def _in_turn(
@@ -72,7 +83,10 @@ def tracked(frames: Iterable[Frame], estimate: Estimate, workers: int) -> Iterat
     def plan(batch: list[Frame | None]) -> list[_Segment]:
         (frame,) = batch
         runs = segmenter.add(frame) if frame else segmenter.finish()
-        return [_Segment(run[:-1], run[-1], network_pool.submit(estimate, run[-1].frame)) for run in runs]
+        return [
+            _Segment(run, end, network_pool.submit(estimate, end.frame) if end.is_keyframe else None)
+            for *run, end in runs
+        ]
 
     def ahead(frame: Frame | None) -> int:
         return workers * max(1, min(_FRAMES_AHEAD, _BYTES_AHEAD // frame_bytes(frame) if frame else _FRAMES_AHEAD))
@@ -81,11 +95,16 @@ def tracked(frames: Iterable[Frame], estimate: Estimate, workers: int) -> Iterat
     earlier = None
     try:
         for segment in segments:
-            later = steadier.add(segment.keyframe, segment.result.result())
-            if earlier:
-                work = partial(_between, estimate, earlier, later, segment.keyframe)
+            end = segment.end
+            if segment.result is None:
+                assert earlier
+                yield end.frame, _repeated(estimate, earlier, end.frame)
+                continue
+            later = steadier.add(end, segment.result.result())
+            if earlier and segment.tracked:
+                work = partial(_between, estimate, earlier, later, segment.tracked[0].gap - 1, end)
                 yield from _in_turn(tracking_pool, work, segment.tracked)
-            yield segment.keyframe.frame, later.result
+            yield end.frame, later.result
             earlier = later
     finally:
         segments.close()

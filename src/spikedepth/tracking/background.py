@@ -5,10 +5,9 @@ import numpy as np
 
 from spikedepth.resampling import resize_nearest
 from spikedepth.tracking.keyframes import Observation
-from spikedepth.tracking.matching import difference, middle_value
+from spikedepth.tracking.matching import changes, middle_value
 from spikedepth.tracking.warping import Keyframe
 
-_CHANGE_LEVELS = 5.0
 _EDGE_SHARE = 0.15
 _STILL_AT_FIRST = 0.7  # the share of the picture's edges that must be unchanged
 _STILL_LATER = 0.3
@@ -21,14 +20,6 @@ _USUAL_RATES_HZ = {"spikes": 156, "image": 30}
 _SETTLING_S = 1.0
 _CREEP_PER_S = 0.008
 _NOISE = 0.03
-
-
-def _changed(pixels: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """(h, w) uint8 of 0 and 1: whether a pixel or its neighbour differs by more than noise."""
-    levels = cv2.blur(difference(pixels, reference), (2, 2))
-    # The quietest parts show the noise even if much has changed, unless everything has.
-    noise = min(float(np.quantile(levels[::3, ::3], 0.25)), 0.4 * _CHANGE_LEVELS)
-    return cv2.dilate((levels > max(_CHANGE_LEVELS, 5 * noise)).view(np.uint8), _NEIGHBOURS)
 
 
 def _surroundings(changed: np.ndarray) -> np.ndarray:
@@ -62,7 +53,7 @@ class Background:
     def is_seen(self, observation: Observation, depth: np.ndarray) -> bool:
         """Compare a new keyframe, whose `depth` is the network's, and say whether the camera is where it was."""
         thumbnail = observation.thumbnail
-        self._changed = _changed(thumbnail.pixels, self._pixels)
+        self._changed = changes(thumbnail.pixels, self._pixels)
         unchanged = self._changed == 0
         contrast = cv2.morphologyEx(self._pixels, cv2.MORPH_GRADIENT, _NEIGHBOURS)
         still_share = unchanged[contrast >= np.quantile(contrast, 1 - _EDGE_SHARE)].mean()
@@ -116,7 +107,7 @@ class Background:
     def _adopt_settled(self, observation: Observation, depth: np.ndarray, elapsed_s: float) -> None:
         """Make what has come to rest a part of the background."""
         pixels = observation.thumbnail.pixels
-        self._still_s = (self._still_s + elapsed_s) * (1 - _changed(pixels, self._last.pixels))
+        self._still_s = (self._still_s + elapsed_s) * (1 - changes(pixels, self._last.pixels))
         self._last = observation.thumbnail
         settled = (self._still_s >= _SETTLING_S) & (self._changed > 0)
         if settled.any():

@@ -9,7 +9,7 @@ from spikedepth.events import Events
 from spikedepth.formats.content import data_holds_picture
 from spikedepth.frames import Frame
 from spikedepth.spikes.packing import PackedFrames
-from spikedepth.tracking.matching import Match, match
+from spikedepth.tracking.matching import Match, changes, match
 from spikedepth.tracking.thumbnails import Thumbnail, thumbnail
 
 
@@ -30,6 +30,7 @@ AFTER_A_KEYFRAME = {"spikes": Limits(24, 12.0, 0.04), "image": Limits(12, 3.0, 0
 """Closer, since no later keyframe corrects the errors."""
 _LEAST_MOVING_SHARE = 0.1
 _MOST_WAITING_BYTES = 200_000_000
+_FLOW_OF_NOISE = 0.01
 _FLASH = 2.0
 _CUT_SHARE = 0.15
 _CUT_CORRELATION = 0.7
@@ -101,6 +102,13 @@ class KeyframeChooser:
         self._last = observation
         return observation
 
+    def is_unchanged(self, observation: Observation) -> bool:
+        """Whether a frame is its keyframe again, but for noise."""
+        assert self._keyframe and observation.to_keyframe
+        if np.abs(observation.to_keyframe.flow).mean() > _FLOW_OF_NOISE:
+            return False
+        return not changes(observation.thumbnail.pixels, self._keyframe.thumbnail.pixels).any()
+
     def promote(self, observation: Observation) -> Observation:
         """Track later frames from this one."""
         self._keyframe = self._last = replace(observation, is_keyframe=True)
@@ -131,7 +139,10 @@ class KeyframeChooser:
 
 
 class Segmenter:
-    """Cuts a stream into runs that each end in a keyframe. Their other frames are like it, and like the one before."""
+    """Cuts a stream into runs that each end in a keyframe. Their other frames are like it, and like the one before.
+
+    A frame in which nothing has changed since the last keyframe need not wait for the next, and is a run by itself.
+    """
 
     def __init__(self) -> None:
         self._chooser = KeyframeChooser(BETWEEN_KEYFRAMES)
@@ -140,6 +151,8 @@ class Segmenter:
     def add(self, frame: Frame) -> list[list[Observation]]:
         """The runs that this frame completes."""
         observation = self._chooser.observe(frame)
+        if not (self._run or observation.is_keyframe) and self._chooser.is_unchanged(observation):
+            return [[observation]]
         complete = []
         if self._run and observation.is_sudden:
             complete = self.finish()

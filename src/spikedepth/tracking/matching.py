@@ -11,6 +11,7 @@ from spikedepth.tracking.thumbnails import Thumbnail
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _NEW_CONTRAST = 10  # a thumbnail's levels: about a quarter more or less light
+_CHANGE_LEVELS = 5.0
 _STILL_PATCH = (5, 5)
 _STILL_MARGIN = 0.25  # levels by which flow must explain a neighbourhood better than standing still does
 
@@ -24,6 +25,14 @@ def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(h, w) float32 levels between two thumbnails' pixels, without the shift that a large new thing gives them all."""
     signed = cv2.subtract(first, second, dtype=cv2.CV_32F)
     return np.abs(signed - middle_value(signed[::4, ::4]))
+
+
+def changes(pixels: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """(h, w) uint8 of 0 and 1: whether a pixel or its neighbour differs by more than noise."""
+    levels = cv2.blur(difference(pixels, reference), (2, 2))
+    # The quietest parts show the noise even if much has changed, unless everything has.
+    noise = min(float(np.quantile(levels[::3, ::3], 0.25)), 0.4 * _CHANGE_LEVELS)
+    return cv2.dilate((levels > max(_CHANGE_LEVELS, 5 * noise)).view(np.uint8), _NEIGHBOURS)
 
 
 @dataclass(frozen=True)
