@@ -29,9 +29,9 @@ _PASSES = ((8.0, 0.05, 0.12), (2.0, 0.08, 0.3))
 """Each local pass's radius in cells, the error that it expects, and the error that halves a measurement's weight."""
 _SIGMAS_90 = 1.645
 _EDGE_ERROR = 0.3
-_CLUTTER_ERROR = 0.7
+_CLUTTER_ERROR = 0.55
 _GAP_BIAS = 7.0  # a bias grows as it is carried into what was not measured
-_NOISE_SHARE = 0.33
+_NOISE_SHARE = 0.24
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ _USUAL_ERROR_WEIGHT = 6  # in anchors
 
 
 @subroutine
-def _covariance(squared_distance: float) -> float:
+def _covariance(squared_distance: np.float32) -> np.float32:
     broad = np.float32(1) + squared_distance * np.float32(_BROAD_LENGTH**-2)
     narrow = np.float32(1) + squared_distance * np.float32(_NARROW_LENGTH**-2)
     narrow *= narrow

@@ -231,7 +231,7 @@ def long_handle(b: Builder) -> None:
     b.add(BOX, (0, top[1] + 0.04, 0), (0.13, 0.09, 0.08), pick(b, "rubber"))
 
 
-ON_SHELVES: list[Prop] = [book_row] * 5 + [bottle, bottle, packet, packet, tin, mug, dish, book_pile, cuddly_toy]
+ON_SHELVES: list[Prop] = [*[book_row] * 5, bottle, bottle, packet, packet, tin, mug, dish, book_pile, cuddly_toy]
 ON_TABLES: list[Prop] = [
     *[mug, bottle, packet, packet, book_pile] * 2,
     *[tin, dish, fruit, paper, pen_pot, lamp, potted_plant, cuddly_toy, blocks, cable, computer],
