@@ -86,7 +86,7 @@ class TransformTree:
 
     def _read(self, static: bool) -> _Links:
         topics = [topic for topic in self._bag.named(*TRANSFORM_TYPES) if topic.endswith("_static") == static]
-        parents = {}
+        parents: dict[str, str] = {}
         numbers: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
         for message in self._bag.messages(topics):
             for stamped in message.body.transforms:

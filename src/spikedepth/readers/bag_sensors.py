@@ -88,7 +88,7 @@ class BagSensors:
     def _calibrated_rig(self, right: str) -> np.ndarray | None:
         """The right camera's pose in the left's axes, if their CameraInfo is from a stereo calibration."""
         topics = self.topic, right
-        infos = [CameraInfo.of(self.bag.first[info]) for topic in topics if (info := info_topic(self.bag, topic))]
+        infos = [CameraInfo.of(self.bag.first[name]) for topic in topics if (name := info_topic(self.bag, topic))]
         if len(infos) < 2 or infos[0].offset_m == infos[1].offset_m:
             return None
         baseline_m = self.chosen.sensors.baseline_m
