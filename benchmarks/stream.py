@@ -118,14 +118,14 @@ def drives(bench: Bench) -> Rows:
 
 
 def _both_interfaces(
-    bench: Bench, path: Path, maps: int, first_map: int, *flags: str, **layout: Any
+    bench: Bench, path: Path, maps: int, map_frames: int, *flags: str, **layout: Any
 ) -> tuple[str, ...]:
     arguments = "predict", path, "-o", bench.folder / "out", "--overwrite", "--model", bench.model_name, *flags
     library = timed(bench.model, sd.open_recording(path, **layout) if layout else path)
-    command(*arguments, "--stop", 3 * first_map)  # fills the caches
-    start_up, _ = command(*arguments, "--stop", first_map)
+    command(*arguments, "--stop", 3 * map_frames)  # fills the caches
+    start_up, _ = command(*arguments, "--stop", 2 * map_frames)  # one map alone would load another compiled model
     whole, megabytes = command(*arguments)
-    each = (whole - start_up) / (maps - 1)
+    each = (whole - start_up) / (maps - 2)
     return f"{1 / library:.0f}", f"{1 / each:.0f}", f"{library / each:.0%}", f"{whole:.1f} s", f"{megabytes:.0f} MB"
 
 
