@@ -31,7 +31,8 @@ _SIGMAS_90 = 1.645
 _EDGE_ERROR = 0.3
 _CLUTTER_ERROR = 0.55
 _GAP_BIAS = 7.0  # a bias grows as it is carried into what was not measured
-_NOISE_SHARE = 0.24
+_LEAST_ERROR = 0.038  # matching leans towards whole pixels, which no averaging removes
+_NOISE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -174,4 +175,4 @@ def _local_detail(
         scatter = np.maximum(second * inverse - step * step, 0)
         share = total * inverse
         variance = variance * (1 - share) + share * (_NOISE_SHARE * (2 * scatter + noise * inverse))
-    return correction, _SIGMAS_90 * np.sqrt(variance)
+    return correction, np.maximum(_SIGMAS_90 * np.sqrt(variance), np.float32(_LEAST_ERROR))
