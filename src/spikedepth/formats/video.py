@@ -178,7 +178,7 @@ def video_writer(path: Path, fps: float = PLAYBACK_FPS) -> Iterator[Callable[[np
             if not encoder.is_open:
                 encoder.height, encoder.width = picture.shape[:2]
             planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)  # far quicker than the encoder's own conversion
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(planes, np.uint8), "yuv420p")))
 
         yield add
         container.mux(stream.encode())

@@ -81,7 +81,7 @@ def _shows_something_new(new: Observation, found: Match, last: Observation, befo
         appeared = cv2.subtract(appeared, cv2.dilate(before.unexplained.view(np.uint8), _SPREAD))
         # Flow over many frames may fail all at once on a thing that has been in view all along.
         if cv2.countNonZero(appeared) >= _NEW_THING_PIXELS:
-            appeared &= match(new.thumbnail, last.thumbnail).unexplained
+            appeared = appeared * match(new.thumbnail, last.thumbnail).unexplained
     return cv2.countNonZero(appeared) >= _NEW_THING_PIXELS
 
 
