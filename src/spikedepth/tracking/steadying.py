@@ -29,6 +29,8 @@ def _combined(depth: np.ndarray, past: np.ndarray, found: Match, sky_m: float, s
     change = past / (scale * depth) - 1
     weight = cv2.resize(_SHAPE_MEMORY * found.confidence, depth.shape[::-1])
     weight *= np.maximum(1 - np.square(change / _REAL_CHANGE), 0)
+    # A large step of scale is no flicker: something is closing in faster than the flow could follow.
+    scale_memory *= max(0.0, 1 - ((max(scale, 1 / scale) - 1) / _REAL_CHANGE) ** 2)
     return depth * (1 + weight * change) * scale**scale_memory
 
 
