@@ -31,7 +31,7 @@ from spikedepth.readers.right_camera import StereoRig
 from spikedepth.readers.sensors import Sensors
 from spikedepth.readers.source import Selection
 from spikedepth.simulation.recordings import Exposure
-from spikedepth.spikes.dat import SENSOR_SIZE
+from spikedepth.spikes.layout import SENSOR_SIZE
 
 ROAD = EvaluationProtocol("all", far_m=80)
 DRIVE_WINDOWS = 40

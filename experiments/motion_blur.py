@@ -22,7 +22,7 @@ from spikedepth.formats.images import grey, write_image
 from spikedepth.formats.preview import ColourScale, Panel, depth_panel, side_by_side
 from spikedepth.simulation.motion import simulate_window, warped
 from spikedepth.simulation.rendering import Shot, render, trace
-from spikedepth.spikes.dat import SENSOR_SIZE
+from spikedepth.spikes.layout import SENSOR_SIZE
 from spikedepth.spikes.packing import DEFAULT_RATE_HZ, WINDOW, PackedFrames
 from spikedepth.spikes.picture import window_picture
 

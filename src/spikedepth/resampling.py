@@ -11,7 +11,7 @@ import numpy as np
 
 from spikedepth.jit import compiled
 
-_LARGEST_BLEND = np.float32(1.03)  # how far interpolation may move a depth from its nearest source pixel's
+LARGEST_BLEND = 1.03  # how far interpolation may move a depth from its nearest source pixel's
 
 
 @lru_cache(maxsize=64)
@@ -95,9 +95,9 @@ def resize_nearest(planes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def keep_edges(bilinear: np.ndarray, nearest: np.ndarray) -> np.ndarray:
     """Two float32 resamplings of positive depth as one: smooth on surfaces, a step at edges. Overwrites both."""
-    nearest *= _LARGEST_BLEND
+    nearest *= LARGEST_BLEND
     np.minimum(bilinear, nearest, out=bilinear)
-    nearest *= 1 / _LARGEST_BLEND**2
+    nearest *= 1 / LARGEST_BLEND**2
     return np.maximum(bilinear, nearest, out=bilinear)
 
 

@@ -47,6 +47,3 @@ def open_samples(path: Path, options: DatasetOptions, split: Split, layout: str 
             raise SpikeDepthError(f"{path} has no labelled frames to {split} on. {instead}")
     known = "; ".join(f"{name}: {expected}" for name, (_, expected) in tried.items())
     raise SpikeDepthError(f"{path} is not labelled data in {'that' if layout else 'a known'} layout ({known}).")
-
-
-open_dataset = open_samples

@@ -113,9 +113,6 @@ class DatasetOptions:
             raise SpikeDepthError(f"{name} is in units per metre and must be above 0, not {self.depth_scale:g}.")
 
 
-Reading = DatasetOptions
-
-
 def hold_out(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
     """Split into training and validation. Neighbours tend to show the same scene, so whole runs are held out."""
     if len(samples) < 2:

@@ -12,7 +12,7 @@ from spikedepth.formats.images import grey
 from spikedepth.resampling import resize_nearest
 from spikedepth.simulation.motion import shift_flow, simulate_window
 from spikedepth.simulation.sensor import DAYLIGHT
-from spikedepth.spikes.dat import SENSOR_SIZE
+from spikedepth.spikes.layout import SENSOR_SIZE
 from spikedepth.spikes.packing import WINDOW
 
 

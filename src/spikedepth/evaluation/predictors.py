@@ -16,7 +16,7 @@ from spikedepth.frames import Frame, InputKind
 from spikedepth.geometry.pinhole_view import fill_from_nearest
 from spikedepth.inference.estimator import Estimator
 from spikedepth.inference.model import Model
-from spikedepth.spikes.dat import SENSOR_SIZE
+from spikedepth.spikes.layout import SENSOR_SIZE
 from spikedepth.spikes.packing import pack
 
 

@@ -38,17 +38,12 @@ class EvaluationProtocol:
         """How to read this benchmark's files, where the user says nothing else."""
         return DatasetOptions(lens or Lens(), depth_scale, self.depth_scale, self.lens, window, self.spike_t_scorer)
 
-    reading = dataset_options
-
     def capped(self, max_depth_m: float) -> "EvaluationProtocol":
         """The same protocol with another depth cap."""
         if not self.near_m < max_depth_m < math.inf:
             name = option("The depth cap", "--max-depth")
             raise SpikeDepthError(f"{name} must be above {self.near_m:g} m and finite, not {max_depth_m:g}.")
         return replace(self, far_m=max_depth_m, truth_limit_m=None)
-
-
-Protocol = EvaluationProtocol
 
 
 def spike_t_view(size: Size) -> View:

@@ -74,7 +74,7 @@ def track_corners(view: OtherView, earlier: OtherView) -> Tracks | None:
         return None
     there, found, _ = cv2.calcOpticalFlowPyrLK(first, second, corners, None, winSize=(13, 13))  # type: ignore[call-overload]
     back, found_back, _ = cv2.calcOpticalFlowPyrLK(second, first, there, None, winSize=(13, 13))  # type: ignore[call-overload]
-    good = (found & found_back).ravel().astype(bool) & (np.abs(back - corners).reshape(-1, 2).max(axis=1) < 0.5)
+    good = np.logical_and(found, found_back).ravel() & (np.abs(back - corners).reshape(-1, 2).max(axis=1) < 0.5)
     to_rays = np.linalg.inv(rectifier.pinhole.matrix).T
     rays = [np.column_stack([pixels.reshape(-1, 2), np.ones(len(good))])[good] @ to_rays for pixels in (corners, there)]
     tracks = Tracks(rays[0], rays[1], rectifier.pinhole.focal_px, view.pose, earlier.pose)

@@ -29,8 +29,8 @@ def optical_flow(
         cv2.DISOPTICAL_FLOW_PRESET_MEDIUM if fine else cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST
     )
     search.setFinestScale(0)
-    flow = None if initial is None else np.array(initial, np.float32, order="C")
-    return search.calc(np.ascontiguousarray(source), np.ascontiguousarray(target), flow)  # type: ignore[arg-type]
+    start = None if initial is None else np.array(initial, np.float32, order="C")
+    return search.calc(np.ascontiguousarray(source), np.ascontiguousarray(target), start)  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=8)

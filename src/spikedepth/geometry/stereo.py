@@ -149,7 +149,7 @@ def measure_stereo(data: PackedFrames | np.ndarray, camera: Camera, right: Other
     surveys = [_survey(*pair) for pair in pairs]
     best = int(np.argmax([np.count_nonzero(survey > 1) for survey in surveys]))
     survey = surveys[best]
-    if np.count_nonzero(survey < -1) > max(4 * np.count_nonzero(survey > 1), 0.3 * survey.size, 50):
+    if np.count_nonzero(survey < -1) > max(4 * int(np.count_nonzero(survey > 1)), 0.3 * survey.size, 50):
         raise SpikeDepthError(
             "The cameras seem swapped: things lie further right in the second picture than in the first. The input "
             f"must be the left camera's, and {_RIGHT} the right camera's."
@@ -162,7 +162,7 @@ def measure_stereo(data: PackedFrames | np.ndarray, camera: Camera, right: Other
         disparity[disparity < _LEAST_DISPARITY_PX] = np.nan
         variance = sample(_variance(*pairs[best], disparity), rigs[best].positions)
         disparity = cv2.remap(disparity, rigs[best].positions, None, cv2.INTER_LINEAR, borderValue=np.nan)  # type: ignore[call-overload]
-        depth = rigs[best].depth_times_disparity / disparity
+        depth = (rigs[best].depth_times_disparity / disparity).astype(np.float32)
         sigma = np.sqrt(variance / (disparity * disparity) + np.float32(_LEAST_SIGMA**2))
     if np.count_nonzero(depth > 0) < _LEAST_MATCHED_SHARE * depth.size:
         message = (

@@ -24,6 +24,7 @@ class PictureNetwork(DepthNetwork):
     """
 
     settings: PictureSettings
+    scale_factor: Tensor
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from spikedepth.camera import Size
 from spikedepth.networks.settings import ModelSettings
-from spikedepth.resampling import _LARGEST_BLEND as LARGEST_BLEND
+from spikedepth.resampling import LARGEST_BLEND
 from spikedepth.spikes.kernels import slice_edges
 
 

@@ -58,7 +58,7 @@ class RangeSensor:
     @cached_property
     def _mounting(self) -> SecondSensor | None:
         path = self.chosen.sensors.measured_calibration
-        return path and require_second_sensor(path, self.chosen.lens.calibration, rectified=False)
+        return require_second_sensor(path, self.chosen.lens.calibration, rectified=False) if path else None
 
     def with_file(self, frame: Frame, path: Path) -> Frame:
         camera = frame.camera

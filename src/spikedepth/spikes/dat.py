@@ -12,7 +12,6 @@ import numpy as np
 from spikedepth.atomic import atomic_path
 from spikedepth.camera import Size
 from spikedepth.errors import SpikeDepthError, SpikeDepthWarning, reading
-from spikedepth.spikes.layout import SENSOR_SIZE as SENSOR_SIZE
 from spikedepth.spikes.layout import Layout, LayoutOptions, choose_layout
 from spikedepth.spikes.packing import PackedFrames, require_one_size
 from spikedepth.spikes.signatures import HEAD_BYTES, other_format

@@ -9,7 +9,7 @@ import torch
 from spikedepth.camera import Size
 from spikedepth.errors import SpikeDepthError
 from spikedepth.networks.network import Batch
-from spikedepth.spikes.dat import SENSOR_SIZE
+from spikedepth.spikes.layout import SENSOR_SIZE
 from spikedepth.training.crops import cropped, runs_of
 from spikedepth.training.recipes import Recipe
 from spikedepth.training.resized_views import random_zoom, resized_view

@@ -13,7 +13,7 @@ from spikedepth.errors import SpikeDepthError
 from spikedepth.networks.inputs import event_input, image_input
 from spikedepth.networks.settings import ModelSettings
 from spikedepth.resampling import resize_nearest
-from spikedepth.spikes.dat import SENSOR_SIZE
+from spikedepth.spikes.layout import SENSOR_SIZE
 
 
 def runs_of(samples: Sequence[Sample], length: int, name: str) -> list[Sequence[Sample]]:

@@ -10,8 +10,8 @@ from spikedepth.depth import FAR_M
 from spikedepth.networks.inputs import image_input
 from spikedepth.networks.settings import ModelSettings
 from spikedepth.resampling import resize
-from spikedepth.spikes.dat import SENSOR_SIZE
 from spikedepth.spikes.kernels import slice_rates
+from spikedepth.spikes.layout import SENSOR_SIZE
 from spikedepth.spikes.packing import WINDOW
 
 
