@@ -83,7 +83,7 @@ def print_steadiness(data: Path, model: sd.Model) -> None:
         moved = np.array([changes(model, sample) for sample in samples[:: len(samples) // _STEADINESS_FRAMES]])
         cells = (f"{np.median(column):+.1%}; typical frame {np.median(np.abs(column)):.1%}" for column in moved.T)
         print(f"| {name} | {' | '.join(cells)} |")
-    depths = [frame.depth for frame in model.stream(data / "spikes/board-and-trees.npz")]
+    depths = [frame.depth for frame in model.stream(data / "spikes/board-and-trees.npz", every_window=True)]
     print(f"\nboard-and-trees: log depth varies by {np.median(np.log(depths).std(0)):.4f} between windows")
 
 

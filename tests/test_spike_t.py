@@ -7,10 +7,10 @@ import pytest
 import torch
 from conftest import SHARED, needs_shared
 from spike_t_parity import recipe
-from spikedepth.training.losses import spike_t_loss
 
 import spikedepth as sd
 from spikedepth.networks.checkpoints import build_network, load_network
+from spikedepth.networks.losses import spike_t_loss
 from spikedepth.networks.settings import SpikeTSettings
 
 EXPECTED = np.load(recipe.HERE / "expected.npz")
