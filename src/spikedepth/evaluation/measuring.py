@@ -17,8 +17,8 @@ from spikedepth.formats.video import PLAYBACK_FPS
 from spikedepth.frames import Frame
 from spikedepth.geometry.reprojection import on_pixels
 from spikedepth.geometry.view_history import ViewHistory
-from spikedepth.readers.measuring import namesake, stereo_rig, time_in_name, trajectory_of
-from spikedepth.readers.pairing import clocks_apart
+from spikedepth.readers.measuring import namesake, stereo_rig, trajectory_of
+from spikedepth.readers.pairing import clocks_apart, time_in_name
 from spikedepth.readers.sensors import Sensors
 from spikedepth.spikes.recording import RECORDING_SUFFIXES, open_recording
 

@@ -63,12 +63,12 @@ def _rotation_and_translation(fields: Fields, suffix: str = "") -> np.ndarray | 
     return _rigid(rotation, translation) if rotation and translation else None
 
 
-def _rectified_position(fields: Fields, *keys: str) -> np.ndarray | None:
-    """A rectified camera's pose in its rig, from the last column of its projection matrix."""
+def _rectified_position(fields: Fields, *keys: str, axes: tuple[int, int, int] = (1, 0, 0)) -> np.ndarray | None:
+    """A rectified camera's pose in its rig, along those `axes`, from the last column of its projection matrix."""
     if not (numbers := first_numbers(fields, keys, 12)):
         return None
     projection = np.reshape(numbers, (3, 4))
-    return _rigid(np.eye(3), -np.linalg.solve(projection[:, :3], projection[:, 3]) * (1, 0, 0))
+    return _rigid(np.eye(3), -np.linalg.solve(projection[:, :3], projection[:, 3]) * axes)
 
 
 def _from_kitti(path: Path, fields: Fields, rectified: bool) -> Iterator[SecondSensor]:
@@ -138,3 +138,31 @@ def require_second_sensor(path: Path, first_path: Path | None, rectified: bool) 
             "KITTI's cameras 2 and 3, a ROS or EuRoC file for each camera, or a 4x4 sensor_to_camera."
         )
     return sensor
+
+
+def _kitti_lidar(path: Path, fields: Fields, number: str, rectified: bool) -> np.ndarray | None:
+    """From the LiDAR's axes to those of camera `number`. KITTI's files place it from camera 0, before rectifying."""
+    to_reference = _transform(fields, "trvelotocam" if "trvelotocam" in fields else "tr")
+    if to_reference is None and "calibtime" in fields:
+        if (to_reference := _rotation_and_translation(fields)) is None:
+            raise SpikeDepthError(f"{path} does not place the LiDAR. KITTI's calib_velo_to_cam.txt does.")
+        cameras = path.with_name("calib_cam_to_cam.txt")
+        with reading(cameras, "a calibration"):
+            fields = _fields(read_document(cameras))
+    if to_reference is None:
+        return None
+    if not rectified and (to_camera := _rotation_and_translation(fields, f"0{number}")) is not None:
+        return to_camera @ to_reference
+    if (position := _rectified_position(fields, f"prect0{number}", f"p{number}", axes=(1, 1, 1))) is None:
+        raise SpikeDepthError(f"{path} places the LiDAR from KITTI's camera 0, but does not place camera {number}.")
+    turn = first_numbers(fields, ("r0rect", "rrect00"), 9) or np.eye(3)
+    return np.linalg.solve(position, _rigid(turn, np.zeros(3)) @ to_reference)
+
+
+def read_cloud_pose(path: Path, first_path: Path | None, rectified: bool) -> np.ndarray:
+    """4x4, from the axes of a cloud's sensor to the camera's."""
+    name = file_and_camera(first_path)[1] if first_path else None
+    file = file_and_camera(path)[0]
+    with reading(file, "a calibration"):
+        pose = _kitti_lidar(file, _fields(read_document(file)), (name or "cam2")[-1], rectified)
+    return require_second_sensor(path, first_path, rectified=False).pose if pose is None else pose

@@ -1,6 +1,5 @@
 """Opening an input together with the user's other sensors."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,14 +16,12 @@ from spikedepth.frames import Frame
 from spikedepth.poses import Trajectory
 from spikedepth.readers import input_suffixes
 from spikedepth.readers.opening import open_source
-from spikedepth.readers.pairing import with_poses
+from spikedepth.readers.pairing import time_in_name, with_poses
 from spikedepth.readers.range_sensor import MEASURED_SUFFIXES, RangeSensor
 from spikedepth.readers.right_camera import StereoRig
 from spikedepth.readers.sensors import Sensors
 from spikedepth.readers.source import Selection, Source
 from spikedepth.sidecars import read_sidecar
-
-_SECONDS = re.compile(r"\d+\.\d{3,}")
 
 
 def namesake(path: Path, folder: Path, suffixes: Collection[str]) -> Path | None:
@@ -62,11 +59,6 @@ def stereo_rig(sensors: Sensors, lens: Lens, path: Path | None, sidecars: Sequen
 
 def trajectory_of(poses: Path | np.ndarray) -> Trajectory:
     return read_trajectory(poses) if isinstance(poses, Path) else Trajectory.from_rows(poses)
-
-
-def time_in_name(name: str) -> float | None:
-    """The seconds in a file name such as TUM's 1305031102.175304.png, given without its suffix."""
-    return float(name) if _SECONDS.fullmatch(name) else None
 
 
 def _timed_by_name(source: Source) -> Iterable[Frame]:

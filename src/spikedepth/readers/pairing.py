@@ -1,6 +1,7 @@
 """Joining what other sensors recorded to a camera's frames, by time."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TypeVar
@@ -13,6 +14,13 @@ from spikedepth.poses import Trajectory
 Item = TypeVar("Item")
 
 _ANOTHER_CLOCK_S = 3600.0  # a sensor that starts this long after the camera is not worth waiting for
+
+
+def time_in_name(name: str, least_decimals: int = 3) -> float | None:
+    """The seconds in a file's name without its suffix: TUM's 1305031102.175304, or EuRoC's nanoseconds."""
+    if re.fullmatch(r"\d{18,19}", name):
+        return int(name) / 1e9
+    return float(name) if re.fullmatch(rf"\d+\.\d{{{least_decimals},}}", name) else None
 
 
 def clocks_apart(name: str, start_s: float, frames_s: str) -> SpikeDepthError:

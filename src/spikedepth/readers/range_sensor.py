@@ -1,6 +1,5 @@
 """A range sensor's files, paired with a camera's frames and moved onto their pixels."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,18 +11,16 @@ from spikedepth.camera import Camera
 from spikedepth.errors import SpikeDepthError, option, reading
 from spikedepth.formats.depth_files import DEPTH_SUFFIXES, read_depth
 from spikedepth.formats.folders import files_under
-from spikedepth.formats.rigs import SecondSensor, require_second_sensor
+from spikedepth.formats.rigs import SecondSensor, read_cloud_pose, require_second_sensor
 from spikedepth.formats.tables import read_table, require_rows
 from spikedepth.frames import Frame
 from spikedepth.geometry.reprojection import on_pixels, project_points, reproject_depth
-from spikedepth.readers.pairing import paired_by_time
+from spikedepth.readers.pairing import paired_by_time, time_in_name
 from spikedepth.readers.source import Selection, Source
 
 _TABLE_SUFFIXES = {".txt", ".csv"}
 MEASURED_SUFFIXES = DEPTH_SUFFIXES | _TABLE_SUFFIXES | {".bin"}
 _POINT_COLUMNS = ({"x", "u", "column"}, {"y", "v", "row"}, {"metres", "meters", "depth", "z"})
-_SECONDS = re.compile(r"\d+\.\d+")
-_NANOSECONDS = re.compile(r"\d{18,19}")
 _LARGEST_GAP_S = 0.06  # a little over half the period of a LiDAR
 _LIDAR_SPACING = 0.005  # radians
 _MEASURED = option("measured", "--measured")
@@ -60,19 +57,21 @@ class RangeSensor:
         path = self.chosen.sensors.measured_calibration
         return require_second_sensor(path, self.chosen.lens.calibration, rectified=False) if path else None
 
+    def _cloud_pose(self, cloud: Path, camera: Camera) -> np.ndarray:
+        if (path := self.chosen.sensors.measured_calibration) is None:
+            name = option("measured_calibration", "--measured-calibration")
+            raise SpikeDepthError(f"{cloud} is a cloud of points, which needs the sensor's pose: give {name}.")
+        return read_cloud_pose(path, self.chosen.lens.calibration, rectified=not camera.distortion)
+
     def with_file(self, frame: Frame, path: Path) -> Frame:
         camera = frame.camera
-        mounting = self._mounting
         if path.suffix.lower() in _TABLE_SUFFIXES:
             measured = _read_points(path, camera)
         elif (cloud := _read_cloud(path)) is not None:
-            if mounting is None:
-                name = option("measured_calibration", "--measured-calibration")
-                raise SpikeDepthError(f"{path} is a cloud of points, which needs the sensor's pose: give {name}.")
-            measured = project_points(cloud, mounting.pose, camera, _LIDAR_SPACING * camera.focal_px)
+            measured = project_points(cloud, self._cloud_pose(path, camera), camera, _LIDAR_SPACING * camera.focal_px)
         else:
             measured = read_depth(path, self.chosen.sensors.depth_scale)
-            if mounting:
+            if mounting := self._mounting:
                 measured = reproject_depth(measured, mounting.camera(measured.shape), mounting.pose, camera)  # type: ignore[arg-type]
         return replace(frame, measured=on_pixels(measured, camera.size, path))
 
@@ -109,8 +108,7 @@ class RangeSensor:
             return self._at_start(source.frames, path)
         files = {file.stem: file for file in files_under(path, MEASURED_SUFFIXES)}
         pictures = {Path(name).stem for name in source.facts.get("pictures", ())}
-        timed = [(float(name), file) for name, file in files.items() if _SECONDS.fullmatch(name)]
-        timed += [(int(name) / 1e9, file) for name, file in files.items() if _NANOSECONDS.fullmatch(name)]
+        timed = [(time_s, file) for name, file in files.items() if (time_s := time_in_name(name, 1)) is not None]
         if timed and not (pictures and pictures <= files.keys()):
             return self._by_time(source.frames, timed, str(path))
         return self._by_name(source, files, path)
