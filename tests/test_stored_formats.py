@@ -21,7 +21,11 @@ from spikedepth.jobs.output import is_output_folder
 from spikedepth.networks.checkpoints import load_network
 
 FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
-LAYOUTS = json.loads(gzip.decompress((FORMAT_1 / "layouts.json.gz").read_bytes()))
+LAYOUTS = {
+    f"{path.parent.name} {architecture}": layout
+    for path in sorted(FORMAT_1.parent.glob("format-*/layouts.json.gz"))
+    for architecture, layout in json.loads(gzip.decompress(path.read_bytes())).items()
+}
 
 
 def seeded(name, shape):
