@@ -64,12 +64,12 @@ def untrained(folder, settings):
 
 @pytest.mark.parametrize("name", ["unet", "e2depth", "ramnet", "ramnet-image", "ramnet-events"])
 def test_each_baseline_learns_a_small_task(cli, dense, tmp_path, name):
-    changes = ["width=4", "window=32", "near_m=2", "far_m=32", "unroll=2", "batch_size=2", "steps=60", "validations=1"]
-    TrainingJob(
-        dense, tmp_path, recipe=name, changes=[*changes, "optimizer=muon", "learning_rate=0.01"]
-    ).trainer().run()
-    # The best constant scores 0.375.
-    assert cli("evaluate", dense / "validation", "--model", tmp_path, "--json").json()["abs_rel"] < 0.25
+    changes = ["width=4", "window=32", "near_m=2", "far_m=32", "batch_size=2", "steps=60", "validations=1"]
+    changes += ["optimizer=muon", "learning_rate=0.01", *["unroll=2"] * (name != "unet")]
+    TrainingJob(dense, tmp_path, recipe=name, changes=changes).trainer().run()
+    # Both splits hold the same frames. The best constant scores 0.375.
+    command = "evaluate", dense / "validation", "--model", tmp_path, "--include-training-frames", "--json"
+    assert cli(*command).json()["abs_rel"] < 0.25
 
 
 def test_parameter_counts_by_hand():
@@ -121,7 +121,9 @@ def test_a_recurrent_score_does_not_depend_on_the_order(tmp_path, dense):
 
 def test_unrolled_runs_leave_out_held_out_frames(dense):
     samples = open_samples(dense, DatasetOptions(), "train")
-    runs = runs_of(samples[:2] + samples[3:], 10)
+    with pytest.raises(sd.SpikeDepthError, match="unroll=3"):
+        runs_of(samples[:2] + samples[3:], 10, "training")
+    runs = runs_of(samples[:2] + samples[3:], 3, "training")
     assert [[sample.position for sample in run] for run in runs] == [[3, 4, 5]]
 
 

@@ -102,11 +102,11 @@ def test_a_full_disk_leaves_the_hdf5_frames_so_far_readable(cli, tmp_path, tiny,
 
 
 @pytest.mark.parametrize("room", [3_000, 100_000, 1_250_000])
-def test_a_disk_that_is_full_from_the_start_gets_one_message_from_hdf5(cli, tmp_path, tiny, street_dat, room):
-    command = "predict", street_dat, "-o", tmp_path, "--model", "tiny", "--format", "h5", "--stop", 128
-    next(tiny.stream(street_dat))
+def test_a_disk_that_is_full_from_the_start_gets_one_message_from_hdf5(cli, tmp_path, street_dat, room):
+    command = "predict", street_dat, "--model", "tiny", "--format", "h5", "--stop", 128, "-o"
+    cli(*command, tmp_path / "with room")  # fills the cache, which would otherwise have a warning of its own
     with fill_disk(room):
-        (line,) = cli(*command, status=1).err.splitlines()
+        (line,) = cli(*command, tmp_path / "full", status=1).err.splitlines()
     assert "too large" in line
 
 

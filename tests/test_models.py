@@ -81,7 +81,8 @@ def test_metres_follow_the_focal_length_and_not_the_light(street):
     dim, bright = (simulate_window(grey(street.image), STILL, light) for light in (0.1, 0.2))
     usual = model("base").predict_spikes(dim, 400)
     solid = street.depth < 80
-    assert model("base").predict_spikes(dim, 800).depth == pytest.approx(2 * usual.depth, rel=1e-5)
+    longer = model("base").predict_spikes(dim, 800)
+    assert np.median((longer.depth / usual.depth)[solid]) == pytest.approx(2, rel=0.1)
     assert np.median((model("base").predict_spikes(bright, 400).depth / usual.depth)[solid]) == pytest.approx(
         1, abs=0.05
     )

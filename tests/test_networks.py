@@ -119,7 +119,7 @@ def test_the_taught_choices_rebuild_a_slanted_edge_and_a_post_against_the_sky():
     coarse, _ = coarse_label(label, valid, sky)
     choices = torch.zeros(1, 48, 8, 16, requires_grad=True)
     choice_loss(choices, label, valid, sky, coarse, torch.tensor([True])).backward()
-    rebuilt = upsample(coarse, -choices.grad.sign() * 2, label.max().item()).exp()[0, 0]
+    rebuilt = upsample(coarse, -choices.grad.sign() * 4, label.max()).exp()[0, 0]
     assert torch.allclose(rebuilt, depth, rtol=1e-3)
 
 

@@ -135,7 +135,7 @@ def test_generated_data_opens_as_a_data_set(cli, tmp_path, layout, samples):
 
 
 def test_stills_cover_lenses_heights_and_tilts():
-    shots = [random_still(seed, (18, 32)) for seed in range(80)]
+    shots = [random_still(seed, (18, 32)) for seed in range(160)]
     fovs = [sd.Camera.from_focal(shot.size, shot.focal_px).fov_deg for shot in shots]
     heights = [shot.world.viewpoint.position[1] for shot in shots]
     assert 15 <= min(fovs) < 25 and 95 < max(fovs) <= 110

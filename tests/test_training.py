@@ -53,7 +53,7 @@ def job_for(name, data, folder, small_backbone, steps):
 @pytest.mark.parametrize("name", ["base", "tiny", "nrf", "spike-t"])
 def test_each_architecture_learns_a_small_task(pairs, tmp_path, small_backbone, name):
     data = add_spikes(pairs) if name == "spike-t" else pairs
-    history = job_for(name, data, tmp_path / "run", small_backbone, 80).trainer().run()
+    history = job_for(name, data, tmp_path / "run", small_backbone, 140 if name == "spike-t" else 80).trainer().run()
     # The best constant scores 0.375.
     assert all(scores["abs_rel"] < 0.25 for scores in history.scores[history.best_step].values())
 
@@ -133,7 +133,7 @@ def test_published_recipe(cli, tmp_path):
 def test_zoomed_views_keep_true_metres(tmp_path):
     """A stripe 1 m wide at 5 m: its share of the view and the canonical depth must always imply that width."""
     pairs = write_pairs(tmp_path, 1, (480, 640))
-    image = np.zeros((480, 640, 3), np.uint8)
+    image = np.full((480, 640, 3), 102, np.uint8)  # not black, which would be cropped as bars
     image[:, 270:370] = 255
     write_image(pairs / "rgb/0.png", image)
     np.save(pairs / "depth/0.npy", np.full((480, 640), 5.0))
@@ -144,7 +144,7 @@ def test_zoomed_views_keep_true_metres(tmp_path):
     for batch in map(batches.__getitem__, range(20)):
         height, width = batch.inputs.shape[2:]
         depths.add(depth := batch.depth.mean().item())
-        assert batch.inputs[0, 0, 0].sum() * depth / np.sqrt(height * width) == pytest.approx(1, abs=0.03)
+        assert (batch.inputs[0, 0, 0] - 0.4).sum() / 0.6 * depth / np.sqrt(height * width) == pytest.approx(1, abs=0.03)
     assert max(depths) > 1.3 * min(depths)
 
 

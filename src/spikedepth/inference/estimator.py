@@ -23,13 +23,11 @@ from spikedepth.inference.live import newest_frames
 from spikedepth.inference.pipeline import in_order
 from spikedepth.inference.tracker import LiveTracker, tracked
 from spikedepth.networks.inputs import event_input, image_input
-from spikedepth.networks.settings import ModelSettings
+from spikedepth.networks.settings import SKY_SHARE, ModelSettings
 from spikedepth.spikes.content import NO_PICTURE
 from spikedepth.spikes.kernels import SLICES
 from spikedepth.spikes.packing import PackedFrames
 from spikedepth.spikes.picture import reconstructed
-
-_SKY_SHARE = 0.6  # of the model's greatest depth
 
 
 @dataclass(frozen=True)
@@ -182,7 +180,7 @@ class Estimator:
             return DepthMap(no_depth, None, None, view.input_camera, time_s=time_s, relative=relative)
         zoom = view.camera.zoom if settings.uses_focal else 1.0
         limit = settings.greatest_depth
-        sky_m = _SKY_SHARE * min(limit, settings.far_m * zoom) if settings.far_m > 100 else limit
+        sky_m = SKY_SHARE * min(limit, settings.far_m * zoom) if settings.far_m > 100 else limit
         planes = view.to_input(np.minimum(output * np.float32(zoom), np.float32(limit)), settings.sharp, sky_m)
         if not viewed.holds_picture:
             planes[:] = np.nan

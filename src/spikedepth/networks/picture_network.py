@@ -9,7 +9,7 @@ from spikedepth.networks.front_end import SpikeFrontEnd, picture_loss
 from spikedepth.networks.layers import Decoder, ImageNetScaling, IntervalStretch, conv
 from spikedepth.networks.losses import fitted_to, log_depth_loss, masked_mean
 from spikedepth.networks.network import Autocast, Batch, DepthNetwork
-from spikedepth.networks.settings import INTERVAL, PictureSettings
+from spikedepth.networks.settings import INTERVAL, SKY_SHARE, PictureSettings
 from spikedepth.networks.upsampling import CHOICES, GuidedUpsampler, choice_loss, coarse_label, upsample
 
 # No picture with only a model's label says how wrong its scale is. The interval is taught to expect this much.
@@ -25,6 +25,7 @@ class PictureNetwork(DepthNetwork):
 
     settings: PictureSettings
     scale_factor: Tensor
+    log_sky: Tensor
 
     def __init__(
         self,
@@ -43,6 +44,8 @@ class PictureNetwork(DepthNetwork):
         self.stretch = IntervalStretch()
         if settings.sharp:
             self.upsampler = GuidedUpsampler(self.width, settings.upsampler_width)
+            sky = [math.log(share * settings.far_m) for share in (1, SKY_SHARE, 1)]
+            self.register_buffer("log_sky", torch.tensor(sky).view(3, 1, 1), persistent=False)
         if settings.scale_uncertainty:
             self.scale_error = nn.Sequential(conv(decoder_widths[0], 32, 1), nn.ReLU(), conv(32, 1, 1))
             self.register_buffer("scale_factor", torch.ones(()))
@@ -92,7 +95,7 @@ class PictureNetwork(DepthNetwork):
             logs = torch.cat([median, median - below, median + above], 1)
         logs = self.stretch(logs)
         if self.settings.sharp:
-            logs = upsample(logs, self._choices(features), math.log(self.settings.far_m))
+            logs = upsample(logs, self._choices(features), self.log_sky)
         return logs.exp()
 
     def loss(self, batch: Batch, autocast: Autocast) -> Tensor:

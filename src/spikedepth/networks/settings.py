@@ -23,6 +23,8 @@ UPSAMPLING = 4
 SHORTEST_WINDOW = 32
 INTERVAL = 0.9
 """The share of true depths that should lie between `low` and `high`."""
+SKY_SHARE = 0.6
+"""Depths beyond this share of a model's greatest mean sky."""
 SPIKE_T_RANGE_M = (FAR_M * math.exp(-5.7), FAR_M)
 # A checkpoint's settings decide how much memory is taken before its tensors can be checked, so each has a limit.
 Count = Annotated[int, Field(gt=0, le=64)]

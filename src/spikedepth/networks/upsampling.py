@@ -14,7 +14,7 @@ from spikedepth.networks.settings import UPSAMPLING
 
 CHOICES = 3 * UPSAMPLING**2
 """For each pixel under a coarse one, the logits of being at an edge, on its far side, and in the sky."""
-_DECISIVENESS = 12  # steep, but not a step, at which rounding would change the result
+_DECISIVENESS = 6  # steeper would sharpen little, and let rounding move an exported model by over 0.1%
 _EDGE_CURVATURE = 0.02  # what a jump of 6% gives
 
 
@@ -70,8 +70,11 @@ class GuidedUpsampler(nn.Module):
         return self.head(fine) + coarse.flatten(1, 2)
 
 
-def upsample(logs: Tensor, choices: Tensor, log_sky: float) -> Tensor:
-    """(B, C, 4h, 4w) from (B, C, h, w) planes of log depth and the upsampler's (B, CHOICES, h, w)."""
+def upsample(logs: Tensor, choices: Tensor, log_sky: Tensor) -> Tensor:
+    """(B, C, 4h, 4w) from (B, C, h, w) planes of log depth and the upsampler's (B, CHOICES, h, w).
+
+    `log_sky` (C, 1, 1) is each plane's value in the sky.
+    """
     edge, far_side, sky = torch.sigmoid(_DECISIVENESS * F.pixel_shuffle(choices, UPSAMPLING)).split(1, 1)
     smooth = F.interpolate(logs, scale_factor=float(UPSAMPLING), mode="bilinear")
     nearest = _lowest(logs)
