@@ -118,8 +118,7 @@ def main():
     if "walk" in arguments.only:
         walk = OTHER_CAMERAS["Office walk"]
         folder = data / walk.folder
-        options = walk.protocol.dataset_options(Lens(calibration=folder / "calibration.json"))
-        samples = open_samples(folder, options, "test")
+        samples = walk.samples(data)
         measuring = Measuring(samples, Sensors(poses=folder / "poses.txt"))
         compare(model, "Office walk, poses", samples, walk.protocol, "image", measuring)
     if "points" in arguments.only:
