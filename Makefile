@@ -7,7 +7,6 @@ BIN := .venv/bin
 TRAIN := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=4000000000 \
 	ONEDNN_PRIMITIVE_CACHE_CAPACITY=20000 LRU_CACHE_CAPACITY=20000 OMP_NUM_THREADS=1
 ON_NYU := -m spikedepth train $(NYU)/train --protocol nyu
-ANY_CAMERA := --extra runs/scenes --unlabelled $(PHOTOS) --set focal_input=true --set scale_uncertainty=true
 
 .PHONY: demo test test-lowest benchmark graphs weights
 
@@ -32,14 +31,12 @@ benchmark: .venv/installed
 
 weights: .venv/installed
 	$(BIN)/spikedepth simulate --layout stills --count 4000 -o runs/scenes
-	for name in base tiny; do git show $(FIRST_RELEASE):src/spikedepth/weights/$$name.safetensors > runs/first-$$name.safetensors; done
-	$(TRAIN) $(BIN)/torchrun --nproc-per-node 2 $(ON_NYU) $(ANY_CAMERA) --recipe base --from runs/first-base.safetensors \
-		--teacher Intel/zoedepth-nyu-kitti --steps 3600 --set upsampler_width=16 --set 'cells=[0.5,1]' -o runs/base
-	$(TRAIN) $(BIN)/torchrun --nproc-per-node 2 $(ON_NYU) $(ANY_CAMERA) --recipe tiny --from runs/first-tiny.safetensors \
-		--teacher runs/base --steps 3000 --set upsampler_width=8 --set 'cells=[0.8,1]' --set learning_rate=0.0012 \
-		--set zoom=2.6 --set extra_share=0.32 --set unlabelled_share=0.28 -o runs/tiny
+	git show $(FIRST_RELEASE):src/spikedepth/weights/base.safetensors > runs/first-base.safetensors
+	$(TRAIN) $(BIN)/torchrun --nproc-per-node 2 $(ON_NYU) --recipe base --from runs/first-base.safetensors -o runs/base \
+		--extra runs/scenes --teacher Intel/zoedepth-nyu-kitti --unlabelled $(PHOTOS) --steps 3600 --set 'cells=[0.5,1]' \
+		--set upsampler_width=16 --set focal_input=true --set scale_uncertainty=true
 	$(TRAIN) $(BIN)/python $(ON_NYU) --recipe nrf -o runs/nrf
-	for name in base tiny nrf; do cp runs/$$name/model.safetensors src/spikedepth/weights/$$name.safetensors; done
+	for name in base nrf; do cp runs/$$name/model.safetensors src/spikedepth/weights/$$name.safetensors; done
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -54,7 +54,8 @@ class GuidedUpsampler(nn.Module):
             if isinstance(layer, nn.Conv2d) and layer not in (self.head, self.coarse_head):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         # At the start every pixel is smooth and none is sky.
-        self.coarse_head.weight.detach().zero_()
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.coarse_head.weight)
         assert self.coarse_head.bias is not None
         self.coarse_head.bias.detach().copy_(torch.tensor([-2.0, 0.0, -3.0]))
 
