@@ -106,7 +106,7 @@ class Undistortion:
         self.sources = project(camera, np.stack([x * further, y * further], axis=-1))
         # Far off axis a polynomial may fold back into the frame, so a source counts only if its own ray leads here.
         drawn = np.where(valid[..., None], self._drawn_rays, np.float32(np.nan))
-        back = cv2.remap(drawn, self.sources, None, cv2.INTER_LINEAR, borderValue=(np.nan, np.nan))
+        back = cv2.remap(drawn, self.sources, None, cv2.INTER_LINEAR, borderValue=(np.nan, np.nan))  # type: ignore[call-overload]
         self.known = np.abs(back[..., 0] - x) + np.abs(back[..., 1] - y) < 0.05 + 8 / camera.focal_px
         if not self.known.any():
             raise SpikeDepthError(f"The distortion coefficients {camera.distortion} describe no usable lens.")
