@@ -106,6 +106,12 @@ def test_bfloat16_only_where_openvino_itself_chooses_it(monkeypatch, own_choice,
     assert sd.load_model("nrf", device="cpu").engine.description.endswith(f", {used}")
 
 
+def test_float32_where_openvino_is_held_to_avx2(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    monkeypatch.setattr(cpu_engine, "core", lambda: SimpleNamespace(get_property=lambda *_: openvino().Type.bf16))
+    assert not cpu_engine._prefers_bfloat16()
+
+
 def test_dpt_gives_metres_on_dinov2_alone():
     assert gives_metres(transformers.DPTConfig(backbone_config=transformers.Dinov2Config()))
     assert not gives_metres(transformers.DPTConfig(backbone_config=transformers.BeitConfig()))

@@ -1,6 +1,7 @@
 """The tuned CPU path: graphs compiled by OpenVINO, in bfloat16 where the CPU has it."""
 
 import hashlib
+import os
 import threading
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -23,6 +24,9 @@ _KEPT_SIZES = 6
 
 
 def _prefers_bfloat16() -> bool:
+    # Held to AVX2, OpenVINO still asks for bfloat16, and then cannot compile it.
+    if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith("AVX2"):
+        return False
     # Not the list of capabilities: that has BF16 on CPUs that can only convert it (AVX2-VNNI-2).
     # And not OpenVINO's choice as it is, which on Arm is float16, a type that is not checked against float32.
     return core().get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino().Type.bf16
