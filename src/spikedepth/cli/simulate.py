@@ -49,7 +49,11 @@ def simulate(
     ] = (0, 0, 0),
     scene: Annotated[
         str | None,
-        Option(help="street, highway, park, yard, room or table.", show_default="random", rich_help_panel=_WORLD),
+        Option(
+            help="street, avenue, highway, park, yard, room, table or worktop.",
+            show_default="random",
+            rich_help_panel=_WORLD,
+        ),
     ] = None,
     layout: Annotated[
         Literal["dat", "dense", "stills"],

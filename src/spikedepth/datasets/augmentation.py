@@ -10,13 +10,10 @@ from spikedepth.formats.images import grey
 from spikedepth.resampling import resize_nearest
 from spikedepth.simulation.motion import camera_flow, shift_flow, simulate_window
 from spikedepth.simulation.sensor import Noise
+from spikedepth.simulation.solids import log_uniform
 from spikedepth.spikes.packing import PackedFrames
 
 _LUMA = np.array([0.299, 0.587, 0.114])
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def softened(image: np.ndarray, factor: float) -> np.ndarray:

@@ -136,10 +136,7 @@ class Simulation:
 
     def shot(self, scene: str | None, speed_kmh: float | None) -> Shot:
         shot = random_shot(self.exposure.seed, self.size, scene, world_camera(self.lens, self.size).focal_px)
-        if speed_kmh is None:
-            return shot
-        viewpoint = replace(shot.world.viewpoint, speed=speed_kmh / 3.6)
-        return replace(shot, world=replace(shot.world, viewpoint=viewpoint))
+        return shot if speed_kmh is None else replace(shot, world=shot.world.at_speed(speed_kmh / 3.6))
 
     @staticmethod
     def windows_for(frames: int | None) -> int:

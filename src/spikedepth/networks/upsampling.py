@@ -15,6 +15,7 @@ from spikedepth.networks.settings import UPSAMPLING
 CHOICES = 3 * UPSAMPLING**2
 """For each pixel under a coarse one, the logits of being at an edge, on its far side, and in the sky."""
 _DECISIVENESS = 6  # steeper would sharpen little, and let rounding move an exported model by over 0.1%
+_FALSE_SKY_COST = 3
 _EDGE_CURVATURE = 0.02  # what a jump of 6% gives
 
 
@@ -117,5 +118,6 @@ def choice_loss(
     cross_entropy = F.binary_cross_entropy_with_logits
     edges = cross_entropy(edge_logit, at_edge, reduction="none") * (1 + at_edge)
     sides = cross_entropy(side_logit, far_side, reduction="none") * at_edge
-    skies = cross_entropy(sky_logit, sky.float(), reduction="none")
+    # Taking a surface for the sky is wrong a hundredfold; the reverse leaves the sky merely far away.
+    skies = cross_entropy(sky_logit, sky.float(), reduction="none") * torch.where(sky, 1, _FALSE_SKY_COST)
     return (masked_mean(0.3 * edges + sides, counted) + masked_mean(skies, valid)).mean()

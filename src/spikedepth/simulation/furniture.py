@@ -17,7 +17,7 @@ def _put(b: Builder, things: Sequence[Prop], count: float, width: float, height:
             b.one_of(things)(b)
 
 
-def _legs_and_top(b: Builder, width: float, height: float, depth: float, material: Material) -> None:
+def legs_and_top(b: Builder, width: float, height: float, depth: float, material: Material) -> None:
     thickness = b.between(0.02, 0.05)
     b.add(BOX, (0, height - thickness / 2, 0), (width, thickness, depth), material)
     metal = b.chance(0.35)
@@ -35,7 +35,7 @@ def chair(b: Builder, width: float | None = None) -> None:
     width = width or b.between(0.4, 0.5)
     material = pick(b, "furniture")
     top = b.between(0.8, 1)
-    _legs_and_top(b, width, 0.45, 0.44, material)
+    legs_and_top(b, width, 0.45, 0.44, material)
     for side in SIDES:
         b.rod((side * width * 0.45, 0.43, -0.19), (side * width * 0.45, top, -0.25), 0.035, material)
     b.add(BOX, (0, top - 0.04, -0.245), (width, b.between(0.06, 0.25), 0.025), material)
@@ -73,7 +73,7 @@ def office_chair(b: Builder) -> None:
 def table(b: Builder) -> None:
     width = b.between(0.9, 2)
     depth = b.between(0.65, 1.05)
-    _legs_and_top(b, width, TABLE_HEIGHT_M, depth, pick(b, "furniture"))
+    legs_and_top(b, width, TABLE_HEIGHT_M, depth, pick(b, "furniture"))
     _put(b, household.ON_TABLES, width * b.between(1, 8), width, TABLE_HEIGHT_M, depth)
     seat = b.one_of([chair, chair, office_chair])
     for side in SIDES:
@@ -87,7 +87,7 @@ def table(b: Builder) -> None:
 def low_table(b: Builder) -> None:
     width = b.between(0.4, 1.1)
     height = b.between(0.38, 0.65)
-    _legs_and_top(b, width, height, 0.5, pick(b, "furniture"))
+    legs_and_top(b, width, height, 0.5, pick(b, "furniture"))
     _put(b, household.ON_TABLES, b.between(1, 4), width, height, 0.4)
 
 

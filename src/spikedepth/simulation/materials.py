@@ -51,6 +51,7 @@ _GRASS = Look((0.11, 0.16, 0.04), 0.3, 0.22, 0.9)
 _SOIL = Look((0.22, 0.18, 0.12), 0.4, 0.08, 0.8)
 _TIMBER = Look((0.3, 0.17, 0.08), 0.65, 0.1, 0.35, 0.12, STRIPES, (0.01, 0.06), (0.5, 9), (0.05, 0.3), (0.2, 0.1, 0.05))
 _PAINTED = Look((0.55, 0.54, 0.5), 0.35, 0.06, 0.08, 0.1)
+_VENEER = Look((0.6, 0.48, 0.36), 0.3, 0.07, 0.06, 0.1, STRIPES, (0.004, 0.05), (1, 9), (0.1, 0.5), (0.56, 0.44, 0.32))
 _PLASTIC = Look((0.25, 0.22, 0.2), 0.6, 0.9, 0.08, 0.25)
 _ASPHALT = Look((0.17, 0.17, 0.17), 0.4, 0.03, 0.22, 0.04)
 
@@ -86,6 +87,7 @@ LOOKS: dict[str, list[Look]] = {
     "floor": [_WOOD, _PAVING, Look((0.2, 0.18, 0.16), 0.6, 0.2, 0.5)],
     "inner wall": [_PAINTED] * 5 + [_PLASTER, _PLASTER, _PLASTIC, _BRICK, _WOOD],
     "furniture": [_TIMBER, _TIMBER, _TIMBER, _PAINTED, _PAINTED, Look((0.08, 0.08, 0.08), 0.8, 0.3, 0.1, 0.15)],
+    "worktop": [_VENEER, _VENEER, _PAINTED, _PAINTED, _TIMBER, _PLASTIC],
     "plastic": [_PLASTIC, _PLASTIC, _PAINTED],
     "fabric": [
         Look((0.16, 0.15, 0.14), 0.8, 0.5, 0.4),

@@ -1,10 +1,10 @@
-"""Furnished rooms and table tops."""
+"""Furnished rooms, table tops and worktops."""
 
 import math
 
 from spikedepth.simulation import furniture, household, props
 from spikedepth.simulation.materials import pick
-from spikedepth.simulation.solids import BOX, Builder, Viewpoint
+from spikedepth.simulation.solids import BOX, Builder, Viewpoint, log_uniform
 
 _BEHIND_M = 2.0  # of the room, behind the camera's start
 
@@ -61,3 +61,24 @@ def table_top(b: Builder) -> Viewpoint:
     above = b.between(0.12, 0.7)
     pitch = math.atan2(above, 0.75) + b.between(-0.15, 0.1)
     return Viewpoint((0, furniture.TABLE_HEIGHT_M + above, 0), 0, pitch, b.between(0, 0.3), 0, 2.5)
+
+
+def worktop(b: Builder) -> Viewpoint:
+    """A few things on a broad, bare surface, as a robot's arm or a still life sees them."""
+    top = b.between(0.7, 0.95)
+    width = b.between(0.9, 2.6)
+    depth = b.between(0.7, 1.8)
+    _shell(b, width + b.between(0.3, 3), depth + (0.15 if b.chance(0.4) else b.between(0.5, 3)))
+    b.place(b.between(-0.25, 0.25) * width, 0, depth / 2, b.rng.normal(0, 0.25))
+    furniture.legs_and_top(b, width, top, depth, pick(b, "worktop"))
+    ahead = min(log_uniform(b.rng, 0.3, 1.1), 0.7 * depth)
+    if b.chance(0.25):
+        b.place(0, top, min(depth, ahead + b.between(0.2, 0.7)), b.rng.normal(0, 0.2))
+        b.add(BOX, (0, 0.7, 0), (2.5, 1.4, 0.02), pick(b, "fabric" if b.chance(0.5) else "inner wall"))
+    spread = b.between(0.05, 0.2)
+    for _ in range(int(log_uniform(b.rng, 1, 12))):
+        b.place(b.rng.normal(0, 1.3 * spread), top, ahead + b.rng.normal(0, spread), b.between(0, 6.3))
+        b.one_of(household.ON_TABLES)(b)
+    above = b.between(0.15, 0.85)
+    pitch = math.atan2(above - 0.06, ahead) + b.rng.normal(0, 0.06)
+    return Viewpoint((0, top + above, 0), b.rng.normal(0, 0.08), pitch, b.between(0, 0.2), 0, 1.8)

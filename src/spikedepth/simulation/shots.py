@@ -1,6 +1,5 @@
 """Random cameras in random worlds, and folders of labelled stills from them."""
 
-import itertools
 import json
 import os
 import signal
@@ -27,7 +26,6 @@ STILL_SIZE = (336, 560)
 STILLS_NOTE = "stills.json"
 _PROBE_SIZE = (18, 32)
 _TRIES_IN_A_WORLD = 6
-_FEWEST_SOLIDS = 14
 _MOST_WORLDS = 20
 
 
@@ -55,28 +53,37 @@ def random_still(seed: int, size: Size, kind: str | None = None, focal_px: float
     rng = np.random.default_rng(seed)
     camera = Camera.from_focal(size, focal_px) if focal_px else Camera.from_fov(size, random_fov(rng))
     probe_focal_px = camera.focal_px * _PROBE_SIZE[1] / size[1]
-    for attempt in itertools.count():
-        world = build_world(int(rng.integers(2**62)), kind)
+    for _ in range(_MOST_WORLDS):
+        world = _smoothed(build_world(int(rng.integers(2**62)), kind), rng)
         for _ in range(_TRIES_IN_A_WORLD):
             shot = Shot(
                 replace(world, viewpoint=random_viewpoint(world, camera.fov_deg, rng)),
                 size,
                 camera.focal_px,
                 roll=rng.normal(0, rng.choice([0.015, 0.12, 0.5], p=[0.7, 0.24, 0.06])),
-                exposure=float(np.exp(rng.normal(0.2, 0.35))),
+                exposure=float(np.exp(rng.normal(0.7 if world.indoors else 0.25, 0.45))),
             )
-            depth, hit = trace(replace(shot, size=_PROBE_SIZE, focal_px=probe_focal_px))
-            # Through a telescope hardly any view shows a scene.
-            if attempt == _MOST_WORLDS or _shows_a_scene(depth, hit, world):
+            if _shows_a_scene(*trace(replace(shot, size=_PROBE_SIZE, focal_px=probe_focal_px)), world):
                 return shot
-    raise AssertionError
+    # Through a telescope hardly any view shows a scene.
+    return shot
+
+
+def _smoothed(world: World, rng: np.random.Generator) -> World:
+    """Often with less grain indoors. If only the sky were ever plain, a white wall would be taken for it."""
+    if not world.indoors or rng.random() < 0.4:
+        return world
+    solids = world.solids.copy()
+    solids["material"]["grain"] *= rng.uniform(0.05, 0.6)
+    return replace(world, solids=solids)
 
 
 def _shows_a_scene(depth: np.ndarray, hit: np.ndarray, world: World) -> bool:
     """Not if the camera is inside or right behind something, outside its room, or facing one bare surface."""
     nearest = 0.2 if world.indoors else 0.5
+    fewest, barest = (4, 0.93) if world.kind == "worktop" else (12, 0.85)
     counts = np.unique(hit, return_counts=True)[1]
-    varied = len(counts) >= _FEWEST_SOLIDS and counts.max() < 0.85 * hit.size
+    varied = len(counts) >= fewest and counts.max() < barest * hit.size
     return bool(np.quantile(depth, 0.05) > nearest and varied and (hit.min() >= 0 or not world.indoors))
 
 

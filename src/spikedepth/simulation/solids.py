@@ -55,6 +55,10 @@ SOLID = np.dtype(
 )
 
 
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
 def rotations(angles: np.ndarray) -> np.ndarray:
     """(..., 3, 3) for (..., 3) yaw, pitch and roll: turns about y, then the new x, then the new z."""
     result = np.eye(3)

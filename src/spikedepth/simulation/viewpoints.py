@@ -5,20 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from spikedepth.simulation.solids import Viewpoint
+from spikedepth.simulation.solids import Viewpoint, log_uniform
 from spikedepth.simulation.worlds import World
 
 FOV_RANGE_DEG = (15.0, 110.0)
 _HEIGHT_RANGE_M = (0.2, 40.0)
 _SUBJECT_SIZES_M = (0.1, 7.0)
-
-
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return low * (high / low) ** rng.random()
+_AIMED_SHARES = {"room": 0.68, "table": 0.68, "worktop": 0.1}
 
 
 def random_fov(rng: np.random.Generator) -> float:
-    return _log_uniform(rng, *FOV_RANGE_DEG) if rng.random() < 0.5 else rng.triangular(35, 70, FOV_RANGE_DEG[1])
+    return log_uniform(rng, *FOV_RANGE_DEG) if rng.random() < 0.5 else rng.triangular(35, 70, FOV_RANGE_DEG[1])
 
 
 def _subject(world: World, rng: np.random.Generator) -> tuple[np.ndarray, float] | None:
@@ -44,7 +41,7 @@ def _aimed(world: World, fov_deg: float, rng: np.random.Generator) -> Viewpoint:
     if not (subject := _subject(world, rng)):
         return start
     centre, size = subject
-    breadth = (size + 0.15) * _log_uniform(rng, 0.9, 3.5)
+    breadth = (size + 0.15) * log_uniform(rng, 0.9, 3.5)
     distance = max(0.2 + size / 2, breadth / 2 / math.tan(math.radians(fov_deg) / 2))
     towards = centre - start.position
     yaw = math.atan2(towards[0], towards[2]) + rng.normal(0, 0.4)
@@ -61,12 +58,12 @@ def random_viewpoint(world: World, fov_deg: float, rng: np.random.Generator) -> 
     start = world.viewpoint
     x, _, z = start.position
     kind = rng.random()
-    if kind < (0.68 if world.indoors else 0.15):
+    if kind < _AIMED_SHARES.get(world.kind, 0.15):
         return _aimed(world, fov_deg, rng)
     if kind > 0.93:
         return replace(start, position=(x, rng.uniform(_HEIGHT_RANGE_M[0], 0.6), z), pitch=rng.normal(0, 0.08))
     if kind > 0.83 and not world.indoors:
-        height = _log_uniform(rng, 3, _HEIGHT_RANGE_M[1])
+        height = log_uniform(rng, 3, _HEIGHT_RANGE_M[1])
         pitch = min(rng.uniform(0.15, 1.8), math.pi / 2)
         return replace(start, position=(x, height, z + 20 * pitch), pitch=pitch, shadow_reach_m=30 + height)
     return start

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from spikedepth.simulation.solids import BALL, BOX, SIDES, Builder, Prop, Viewpo
 
 LANE_M = 3.2
 PIECE_M = 8.0
+_INDOORS = ("room", "table", "worktop")
 _SPEEDS: dict[Prop, float] = {props.person: 1.4, props.cyclist: 5.0}
 
 
@@ -23,7 +24,20 @@ class World:
     solids: np.ndarray
     light: Light
     viewpoint: Viewpoint
-    indoors: bool
+    kind: str
+
+    @property
+    def indoors(self) -> bool:
+        return self.kind in _INDOORS
+
+    def at_speed(self, speed: float) -> "World":
+        """With the camera at `speed` metres a second. Traffic on its side keeps pace, or the two would collide."""
+        solids = self.solids.copy()
+        velocity = solids["velocity"]
+        speeds = np.linalg.norm(velocity, axis=1)
+        alongside = np.isclose(speeds, self.viewpoint.speed) & (velocity[:, 2] > 0)
+        velocity[alongside] *= speed / speeds[alongside, None]
+        return replace(self, solids=solids, viewpoint=replace(self.viewpoint, speed=speed))
 
 
 def along_curve(curvature: float, across: float, along: float) -> tuple[float, float, float]:
@@ -215,7 +229,7 @@ def _open_ground(b: Builder, ground: str, small: list[Prop], large: list[Prop]) 
 
 
 LAYOUTS: dict[str, tuple[float, Callable[[Builder], Viewpoint]]] = {
-    "street": (0.2, partial(_carriageway, urban=True)),
+    "street": (0.17, partial(_carriageway, urban=True)),
     "highway": (0.08, partial(_carriageway, urban=False)),
     "park": (
         0.075,
@@ -236,8 +250,9 @@ LAYOUTS: dict[str, tuple[float, Callable[[Builder], Viewpoint]]] = {
         ),
     ),
     "avenue": (0.07, partial(_carriageway, urban=True, wide=True)),
-    "room": (0.38, rooms.room),
-    "table": (0.12, rooms.table_top),
+    "room": (0.31, rooms.room),
+    "table": (0.09, rooms.table_top),
+    "worktop": (0.13, rooms.worktop),
 }
 """Each kind of world, with its share when the kind is left to chance."""
 
@@ -267,5 +282,4 @@ def build_world(seed: int, kind: str | None = None) -> World:
     if kind not in LAYOUTS:
         raise SpikeDepthError(f"There is no scene called {kind!r}. Choose from {', '.join(LAYOUTS)}.")
     viewpoint = LAYOUTS[kind][1](builder)
-    indoors = kind in ("room", "table")
-    return World(builder.solids(), _light(builder, indoors), viewpoint, indoors)
+    return World(builder.solids(), _light(builder, kind in _INDOORS), viewpoint, kind)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from spikedepth.camera import Size
-from spikedepth.datasets.augmentation import log_uniform, motion_blurred, random_spikes, softened, vary_photograph
+from spikedepth.datasets.augmentation import motion_blurred, random_spikes, softened, vary_photograph
 from spikedepth.datasets.samples import Example
 from spikedepth.datasets.views import View, resize_label
 from spikedepth.depth import FAR_M
 from spikedepth.networks.inputs import image_input
 from spikedepth.networks.settings import ModelSettings
 from spikedepth.resampling import resize
+from spikedepth.simulation.solids import log_uniform
 from spikedepth.spikes.kernels import slice_rates
 from spikedepth.spikes.layout import SENSOR_SIZE
 from spikedepth.spikes.packing import WINDOW
