@@ -94,4 +94,5 @@ class DinoForestNetwork(PictureNetwork):
 
     def distribution_loss(self, parameters: Tensor, log_depth: Tensor, valid: Tensor) -> Tensor:
         log_depth = log_depth.clamp(self.leaves.mean.min(), self.leaves.mean.max())
-        return 0.15 * self.leaves.negative_log_likelihood(parameters, log_depth, valid)
+        some = (..., slice(None, None, 2), slice(None, None, 2))  # all pixels would add a tenth to a step's time
+        return 0.15 * self.leaves.negative_log_likelihood(parameters[some], log_depth[some], valid[some])

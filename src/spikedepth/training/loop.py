@@ -177,7 +177,7 @@ class Trainer:
             self.history.best_step, self.history.best_value = self.step, value
             if self.accelerator.is_main_process:
                 # A teacher's labels agree with its student far better than the truth does.
-                measured = self.data.sources[0].labels.scale_weight == 1
+                measured = self.data.sources[0].labels.is_measured
                 self._save_best(result.scores, result.stretch if self.step and measured else 1.0)
         return result.scores
 

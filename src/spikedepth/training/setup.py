@@ -40,7 +40,7 @@ _TEACHER = option("teacher", "--teacher")
 _UNLABELLED = option("unlabelled", "--unlabelled")
 _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *DEPTH_SUFFIXES, *RECORDING_SUFFIXES, ".json", ".yaml", ".yml", ".txt", ".mat"}
 _GENERATED_ZOOM = 1.3  # generated scenes bring their own lenses
-_UNLABELLED_ZOOM = 2.3
+_UNLABELLED_ZOOM = 2.8
 
 
 def _labels_in(folder: Path) -> Labels:

@@ -18,6 +18,11 @@ class Labels:
     scale_weight: float = 1.0
     shape_only: bool = False
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether its metres are the world's, and not a model's."""
+        return self.scale_weight == 1
+
     def scale_weight_at(self, zoom: float) -> float:
         """A guess at the whole picture's scale is worth learning only for a part, which shows less to guess from."""
         return self.scale_weight * (min(1.0, math.log2(zoom)) if self.shape_only else 1.0)
