@@ -46,7 +46,7 @@ def test_poses_are_the_cameras_own(tmp_path, kind, topic):
         messages.pose("/camera_pose", tick, body_at(tick) @ MOUNT)
     frames = read(messages, tmp_path, poses=topic)
     assert frames[1].pose == pytest.approx(body_at(2) @ MOUNT, abs=1e-4)
-    assert len(frames[1].earlier) == 1
+    assert len(frames[1].views) == len(frames) - 1
 
 
 def test_odometry_is_not_taken_for_the_cameras_poses(tmp_path):

@@ -60,6 +60,30 @@ def walk(path, camera=CAMERA, stated=lambda at: at, board=lambda step: (0, 0, 2.
     return list(with_poses(frames, Trajectory.from_rows(rows)))[-1], views[-1][1]
 
 
+def test_later_frames_measure_the_first_unless_the_stream_is_live():
+    views = [see(CAMERA, at) for at in SIDEWAYS]
+    rows = [[step / 10, *at[:3, 3], *quaternion_of(at)] for step, at in enumerate(SIDEWAYS)]
+    frames = [Frame(image, step / 10, CAMERA) for step, (image, _) in enumerate(views)]
+    truth = views[0][1]
+    assert error(refine(next(with_poses(frames, Trajectory.from_rows(rows))), guess(truth)), truth) < 0.03
+
+    source = iter(frames)
+    assert next(with_poses(source, Trajectory.from_rows(rows), live=True)).views == ()
+    assert len(list(source)) == len(frames) - 1
+
+
+def test_frames_that_wait_for_later_ones_survive_a_damaged_file():
+    def damaged():
+        yield from (Frame(see(CAMERA, at)[0], step / 10, CAMERA) for step, at in enumerate(SIDEWAYS[:3]))
+        raise sd.SpikeDepthError("truncated")
+
+    rows = [[step / 10, *at[:3, 3], *quaternion_of(at)] for step, at in enumerate(SIDEWAYS)]
+    posed = with_poses(damaged(), Trajectory.from_rows(rows))
+    assert [len(next(posed).views) for _ in range(3)] == [2, 2, 2]
+    with pytest.raises(sd.SpikeDepthError, match="truncated"):
+        next(posed)
+
+
 SIDEWAYS = [pose(0.1 * step, turn=(0, 0.01 * step, 0)) for step in range(5)]
 MASKED = replace(CAMERA, mask=np.broadcast_to(np.arange(120)[:, None] < 100, (120, 160)))
 CAMERAS = [CAMERA, BENT, MASKED, replace(CAMERA, rotate=90), replace(CAMERA, rotate=180)]

@@ -14,12 +14,12 @@ InputKind = Literal["spikes", "image", "events"]
 
 @dataclass(frozen=True, eq=False)
 class OtherView:
-    """The scene from somewhere else: a second camera's frame, or an earlier one of this camera."""
+    """The scene from somewhere else: a second camera's frame, or another of this camera's."""
 
     data: PackedFrames | np.ndarray
     camera: Camera
     pose: np.ndarray
-    """4x4, from this view's axes to the left camera's for a right view, and to the world's for an earlier one."""
+    """4x4, from this view's axes to the left camera's for a right view, and otherwise to the world's."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Frame:
     """(H, W) float32 metres from a range sensor, on this frame's pixels. NaN where unknown."""
     pose: np.ndarray | None = None
     """4x4, camera to world. The camera's axes are those of `Camera.points`."""
-    earlier: tuple[OtherView, ...] = ()
-    """Where the camera has been, newest first. `with_poses` sets this, `pose` and `mounting`."""
+    views: tuple[OtherView, ...] = ()
+    """From where the camera has been, and soon will be. `with_poses` sets this, `pose` and `mounting`."""
     mounting: np.ndarray | None = None
     """4x4: the small turn from the axes that the pictures show to those that the poses are for."""
     stamp_ns: int | None = None

@@ -1,8 +1,9 @@
 """Giving a model measured depth beside each labelled sample: its right view, its pose, or some of its true points."""
 
+import itertools
 import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from spikedepth.formats.images import IMAGE_SUFFIXES, read_image
 from spikedepth.formats.video import PLAYBACK_FPS
 from spikedepth.frames import Frame
 from spikedepth.geometry.reprojection import on_pixels
-from spikedepth.geometry.view_history import ViewHistory
+from spikedepth.geometry.view_history import with_views
 from spikedepth.readers.measuring import namesake, stereo_rig, trajectory_of
 from spikedepth.readers.pairing import clocks_apart, time_in_name
 from spikedepth.readers.sensors import Sensors
@@ -59,7 +60,7 @@ class Measuring:
         self._outliers = outliers
         self._trajectory = None if sensors.poses is None else trajectory_of(sensors.poses)
         self._lock = threading.Lock()
-        self._history = ViewHistory("")
+        self._sequence: Iterator[Frame] = iter(())
         self._last: int | None = None
         if self._trajectory:
             times = [sample.time_s or time_in_name(Path(sample.name).name) for sample in samples]
@@ -100,20 +101,20 @@ class Measuring:
         spikes = recording.middle(frames) if sample.entry is None else window_of(recording, sample.entry, frames)
         return replace(example, spikes=spikes)
 
+    def _posed(self, first: int, show: Show) -> Iterator[Frame]:
+        for number, sample in enumerate(self._samples[first:], first):
+            yield replace(show(sample, sample.load()), pose=self._poses[number], time_s=self._times_s[number])
+
     def _with_pose(self, sample: Sample, frame: Frame, show: Show) -> Frame:
         assert self._trajectory
         number = self._numbers[sample.name]
         with self._lock:
             if self._last is None or not 0 < number - self._last <= _REPLAYED:
-                self._history = ViewHistory(self._trajectory.name)
                 self._last = max(-1, number - _REPLAYED)
-            for missed in range(self._last + 1, number):
-                if (pose := self._poses[missed]) is not None:
-                    shown = show(self._samples[missed], self._samples[missed].load())
-                    self._history.add(replace(shown, pose=pose, time_s=self._times_s[missed]))
+                self._sequence = with_views(self._posed(self._last + 1, show), self._trajectory.name)
+            posed = next(itertools.islice(self._sequence, number - self._last - 1, None))
             self._last = number
-            pose = self._poses[number]
-            return frame if pose is None else self._history.add(replace(frame, pose=pose, time_s=self._times_s[number]))
+        return replace(frame, time_s=posed.time_s, pose=posed.pose, views=posed.views, mounting=posed.mounting)
 
     def added(self, sample: Sample, example: Example, frame: Frame, truth: np.ndarray, show: Show) -> Frame:
         """`frame`, which shows the `example`, with its measurements. `truth` is the part that counts, in that view."""

@@ -31,6 +31,10 @@ _MISTAKES = {
 }
 
 
+class WrongPosesError(SpikeDepthError):
+    """The pictures contradict the poses."""
+
+
 @dataclass(frozen=True)
 class Tracks:
     rays: np.ndarray
@@ -96,14 +100,14 @@ def poses_confirmed(tracks: Tracks, name: str) -> bool:
     rivals = {mistake: _explained(tracks, undo)[0] for mistake, undo in _MISTAKES.items()}
     mistake = max(rivals, key=rivals.__getitem__)
     if rivals[mistake] > max(_CONVINCING, share + 0.45):
-        raise SpikeDepthError(
+        raise WrongPosesError(
             f"The pictures do not move as {name} says, but do if its poses are {mistake}. Each pose must take the "
             "camera's axes (x right, y down, z forward) to the world's."
         )
     if share < _CONVINCING or len(depths) < len(tracks.rays) / 4:
         return False
     if (nearest := np.quantile(depths, 0.25)) > _FURTHEST_M:
-        raise SpikeDepthError(
+        raise WrongPosesError(
             f"By {name}, even the nearer things in view are {nearest:.0f} m away, so its positions seem to be in "
             "millimetres. They must be in metres."
         )

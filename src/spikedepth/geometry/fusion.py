@@ -25,6 +25,7 @@ _EDGE_SIGMA = 0.35  # of the step at an edge, which the network may have put a l
 _TILE = 1 / 6  # of the picture's side
 _LAYER = 0.35  # in log depth
 _BIN = 0.02
+_MOST_POOLED = 96  # from 100 on, OpenBLAS inverts on several threads, which then spin and slow the network
 _PASSES = ((8.0, 0.05, 0.12), (2.0, 0.08, 0.3))
 """Each local pass's radius in cells, the error that it expects, and the error that halves a measurement's weight."""
 _SIGMAS_90 = 1.645
@@ -83,7 +84,7 @@ def _pooled(
         totals = np.bincount(groups, weights) + 1e-9
         means = np.bincount(groups, weights * values) / totals
         residuals = values - means.astype(np.float32)[groups]
-    chosen = np.argsort(-totals, kind="stable")[: min(MOST_ANCHORS, np.count_nonzero(totals > 1e-9))]
+    chosen = np.argsort(-totals, kind="stable")[: min(_MOST_POOLED, np.count_nonzero(totals > 1e-9))]
     anchors = np.stack([(np.bincount(groups, weights * axis) / totals)[chosen] for axis in places], axis=1)
     scatter = np.bincount(groups, weights * residuals * residuals) / totals
     return anchors, means[chosen], (1 / totals + scatter / 2 + 0.01**2)[chosen]

@@ -1,4 +1,4 @@
-"""Depth from known motion: an earlier view is warped by the present estimate, and the flow that is left corrects it."""
+"""Depth from known motion: another view is warped by the present estimate, and the flow that is left corrects it."""
 
 import math
 from functools import lru_cache
@@ -36,7 +36,7 @@ _OFF_LINE_PX = 1.0
 _USUAL_MISS_PX = 0.13
 _WIDEST_SIGMA = 0.25
 _LEAST_SIGMA = 0.01
-_FOOTPRINT = 30.0
+_FOOTPRINT = 60.0
 _BIAS = 0.048
 _TALLEST_M = 2.0  # above the camera: nothing higher is taken to be traffic
 _DOWNWARDS = {0: (0, 1), 90: (1, 0), 180: (0, -1), 270: (-1, 0)}  # of the upright picture, in the stored frame's axes
@@ -73,7 +73,7 @@ def _triangulate(
 ) -> None:
     """Inverse depth, its weight, and the match's distance from its epipolar line, to the three planes of `out`.
 
-    A pixel at inverse depth d is seen in the earlier view at `turned` + d * `shift`, in homogeneous pixels.
+    A pixel at inverse depth d is seen in the other view at `turned` + d * `shift`, in homogeneous pixels.
     """
     for row in range(out.shape[1]):
         for column in range(out.shape[2]):
@@ -111,7 +111,7 @@ def _inside(pixels: np.ndarray, size: Size) -> np.ndarray:
 
 
 class _Pair:
-    """The geometry of the frame and one earlier view."""
+    """The geometry of the frame and one other view."""
 
     def __init__(self, pose: np.ndarray, view: OtherView, mounting: np.ndarray, size: Size) -> None:
         self.view = view
@@ -133,16 +133,16 @@ class _Pair:
         self, picture: np.ndarray, texture: np.ndarray, rays: np.ndarray, inverse_depth: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's inverse depth, and one over its variance, which is 0 where the match is not to be trusted."""
-        earlier = _picture_of(self.view, picture.shape)  # type: ignore[arg-type]
+        other = _picture_of(self.view, picture.shape)  # type: ignore[arg-type]
         turned = cv2.transform(rays, self.turn)
         expected = _in_pixels(turned + cv2.merge([inverse_depth * part for part in self.shift]))
-        flow = optical_flow(picture, sample(earlier, expected))
+        flow = optical_flow(picture, sample(other, expected))
         matches = warp(expected, flow)
-        unexplained = mismatch(picture, sample(earlier, matches))
+        unexplained = mismatch(picture, sample(other, matches))
         out = np.empty((3, *picture.shape), np.float32)
         _triangulate(turned, self.shift, matches, texture, unexplained, out)
         inverse, weight, off_line = out
-        trusted = _inside(matches, earlier.shape) & (off_line < _OFF_LINE_PX)  # type: ignore[arg-type]
+        trusted = _inside(matches, other.shape) & (off_line < _OFF_LINE_PX)  # type: ignore[arg-type]
         if self.rectifier.seen is not None:
             trusted &= sample(self.rectifier.seen.view(np.uint8), matches) > 0
         weight = weight * trusted
@@ -166,14 +166,14 @@ def _wobble(steps: list[np.ndarray]) -> float:
 
 
 def measure_motion(frame: Frame, camera: Camera, estimate: np.ndarray) -> Measurement:
-    """Depth for a frame that has earlier views, at the size of the network's `estimate`."""
+    """Depth for a frame that has other views, at the size of the network's `estimate`."""
     assert frame.pose is not None and frame.mounting is not None and not isinstance(frame.data, Events)
     size: Size = estimate.shape  # type: ignore[assignment]
     picture = grey_picture(frame.data, size)
     rays = np.nan_to_num(unit_rays(camera.resized(size)))
     inverse_depth = np.nan_to_num(1 / estimate)
     texture = _structure_tensor(picture)
-    pairs = [_Pair(frame.pose, view, frame.mounting, size) for view in frame.earlier]
+    pairs = [_Pair(frame.pose, view, frame.mounting, size) for view in frame.views]
     probes = [np.ascontiguousarray(plane[::_PROBE_STEP, ::_PROBE_STEP]) for plane in (rays, inverse_depth)]
     parallaxes = np.array([pair.parallax_px(*probes) for pair in pairs])
     total = np.zeros(size, np.float32)

@@ -57,7 +57,7 @@ def _measurements(frame: Frame, depth_map: DepthMap, estimate: np.ndarray) -> li
         # Black bars narrow a stated field of view, for both cameras alike.
         right = replace(frame.right, camera=camera) if frame.right.camera == frame.camera else frame.right
         matched.append(measure_stereo(frame.data, camera, right, grid))
-    if frame.earlier:
+    if frame.views:
         matched.append(measure_motion(frame, camera, estimate))
     for measurement in matched:
         measurement.depth[~(estimate < depth_map.sky_m)] = np.nan
@@ -108,7 +108,7 @@ def refine(frame: Frame, depth_map: DepthMap) -> DepthMap:
 
 def refine_with_measurements(frame: Frame, depth_map: DepthMap) -> tuple[DepthMap, np.ndarray | None]:
     """The refined map, and the precise measurements that went into it, at a reduced size with NaN between them."""
-    if frame.right is None and frame.measured is None and not frame.earlier:
+    if frame.right is None and frame.measured is None and not frame.views:
         return depth_map, None
     if depth_map.relative is not None:
         raise SpikeDepthError("Measured depth corrects a model's metres, and this model is relative. Use base or tiny.")

@@ -158,4 +158,4 @@ class BagSensors:
 
     def _with_poses(self, frames: Iterable[Frame], topic: str) -> Iterator[Frame]:
         trajectory = camera_trajectory(self.bag, topic, self.bag.first[self.topic].frame_id, self._tree)
-        return with_poses(frames, trajectory, self.chosen.sensors.time_offset_s)
+        return with_poses(frames, trajectory, self.chosen.sensors.time_offset_s, self.chosen.live)

@@ -94,7 +94,8 @@ def with_sensors(source: Source, path: Path | None, chosen: Selection, sidecars:
         frames = RangeSensor(chosen).with_measured(source, _measured_of(path, sensors.measured))
         source = replace(source, frames=frames)
     if sensors.poses is not None and "poses" not in source.supplied:
-        source = replace(source, frames=with_poses(source.frames, trajectory_of(sensors.poses), sensors.time_offset_s))
+        frames = with_poses(source.frames, trajectory_of(sensors.poses), sensors.time_offset_s, chosen.live)
+        source = replace(source, frames=frames)
     return source
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from spikedepth.errors import SpikeDepthError, option
 from spikedepth.frames import Frame
-from spikedepth.geometry.view_history import ViewHistory
+from spikedepth.geometry.view_history import with_views
 from spikedepth.poses import Trajectory
 
 Item = TypeVar("Item")
@@ -69,10 +69,11 @@ def paired_by_time(
     yield from _overlapping(pairs(first), name, first[0])
 
 
-def with_poses(frames: Iterable[Frame], trajectory: Trajectory, time_offset_s: float = 0.0) -> Iterator[Frame]:
-    """Each frame with its pose and the earlier views to triangulate from, where the trajectory covers it."""
-    history = ViewHistory(trajectory.name)
+def with_poses(
+    frames: Iterable[Frame], trajectory: Trajectory, time_offset_s: float = 0.0, live: bool = False
+) -> Iterator[Frame]:
+    """Each frame with its pose and the views to triangulate from, where the trajectory covers it."""
     pairs = ((frame, trajectory.at(frame.time_s + time_offset_s)) for frame in frames)
     start_s, end_s = trajectory.time_s[[0, -1]] - time_offset_s
-    for frame, pose in _overlapping(pairs, trajectory.name, start_s, end_s):
-        yield frame if pose is None else history.add(replace(frame, pose=pose))
+    posed = (replace(frame, pose=pose) for frame, pose in _overlapping(pairs, trajectory.name, start_s, end_s))
+    return with_views(posed, trajectory.name, wait=not live)

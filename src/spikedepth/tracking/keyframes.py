@@ -71,7 +71,7 @@ def _can_follow(new: Observation, keyframe: Observation) -> bool:
 def _brings_measurements(frame: Frame, keyframe: Frame) -> bool:
     if frame.measured is not None or (frame.right is None) != (keyframe.right is None):
         return True
-    return bool(frame.earlier) and not keyframe.earlier
+    return bool(frame.views) and not keyframe.views
 
 
 def _shows_something_new(new: Observation, found: Match, last: Observation, before: Match | None) -> bool:
