@@ -26,8 +26,7 @@ class Drive:
 
 def write_drive(folder: Path, scene: str, seed: int, windows: int) -> Drive:
     shot = random_shot(seed, SIZE, scene)
-    viewpoint = replace(shot.world.viewpoint, speed=SPEEDS_KMH[scene] / 3.6)
-    shot = replace(shot, world=replace(shot.world, viewpoint=viewpoint))
+    shot = replace(shot, world=shot.world.at_speed(SPEEDS_KMH[scene] / 3.6))
     path = folder / f"{scene}-{seed}.dat"
     depths = []
     flows = []

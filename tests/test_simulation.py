@@ -143,6 +143,16 @@ def test_stills_cover_lenses_heights_and_tilts():
     assert max(shot.world.viewpoint.pitch for shot in shots) > 1.2 and max(abs(shot.roll) for shot in shots) > 0.3
 
 
+@pytest.mark.parametrize("speed", [5.0, 33.0])
+def test_a_camera_at_any_speed_keeps_its_distance_from_the_traffic(speed):
+    shot = random_shot(1_000_102, (20, 32), "highway")
+    shot = replace(shot, world=shot.world.at_speed(speed))
+    velocity = shot.world.solids["velocity"]
+    alongside = velocity[velocity[:, 2] > 0]
+    assert len(alongside) and np.linalg.norm(alongside, axis=1) == pytest.approx(speed)
+    assert np.linalg.norm(shot.pose(1)[0] - shot.pose(0)[0]) == pytest.approx(speed, rel=0.01)
+
+
 def test_rotations_are_scipys():
     angles = np.random.default_rng(0).uniform(-3, 3, (5, 3))
     assert np.allclose(rotations(angles), Rotation.from_euler("YXZ", angles).as_matrix())
