@@ -5,8 +5,10 @@ FIRST_RELEASE := e8ecb5f
 BIN := .venv/bin
 # Training is quicker when freed memory and prepared convolutions are kept for reuse.
 TRAIN := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=4000000000 \
-	ONEDNN_PRIMITIVE_CACHE_CAPACITY=20000 LRU_CACHE_CAPACITY=20000 OMP_NUM_THREADS=1
-ON_NYU := -m spikedepth train $(NYU)/train --protocol nyu
+	ONEDNN_PRIMITIVE_CACHE_CAPACITY=20000 LRU_CACHE_CAPACITY=20000 \
+	$(BIN)/spikedepth train $(NYU)/train --protocol nyu
+NEW_PARTS := --set focal_input=true --set scale_uncertainty=true
+TEACHER := Intel/zoedepth-nyu-kitti
 
 .PHONY: demo test test-lowest benchmark graphs weights
 
@@ -31,12 +33,19 @@ benchmark: .venv/installed
 
 weights: .venv/installed
 	$(BIN)/spikedepth simulate --layout stills --count 4000 -o runs/scenes
-	git show $(FIRST_RELEASE):src/spikedepth/weights/base.safetensors > runs/first-base.safetensors
-	$(TRAIN) $(BIN)/torchrun --nproc-per-node 2 $(ON_NYU) --recipe base --from runs/first-base.safetensors -o runs/base \
-		--extra runs/scenes --teacher Intel/zoedepth-nyu-kitti --unlabelled $(PHOTOS) --steps 3600 --set 'cells=[0.5,1]' \
-		--set upsampler_width=16 --set focal_input=true --set scale_uncertainty=true
-	$(TRAIN) $(BIN)/python $(ON_NYU) --recipe nrf -o runs/nrf
-	for name in base nrf; do cp runs/$$name/model.safetensors src/spikedepth/weights/$$name.safetensors; done
+	$(BIN)/spikedepth simulate --layout stills --count 4500 --seed 1 -o runs/more-scenes
+	for name in base tiny; do \
+		git show $(FIRST_RELEASE):src/spikedepth/weights/$$name.safetensors > runs/first-$$name.safetensors; done
+	$(TRAIN) --recipe base --from runs/first-base.safetensors -o runs/base-early $(NEW_PARTS) --set upsampler_width=16 \
+		--extra runs/scenes --teacher $(TEACHER) --unlabelled $(PHOTOS) --steps 3600 --set 'cells=[0.5,1]'
+	$(TRAIN) --recipe base-refine --from runs/base-early -o runs/base \
+		--extra runs/more-scenes --teacher $(TEACHER) --unlabelled $(PHOTOS)
+	$(TRAIN) --recipe tiny-refine --from runs/first-tiny.safetensors -o runs/tiny-early $(NEW_PARTS) --set upsampler_width=8 \
+		--extra runs/scenes --teacher runs/base-early --unlabelled $(PHOTOS) --steps 3000 --set seed=0
+	$(TRAIN) --recipe tiny-refine --from runs/tiny-early -o runs/tiny \
+		--extra runs/more-scenes --teacher runs/base-early --unlabelled $(PHOTOS)
+	$(TRAIN) --recipe nrf -o runs/nrf
+	for name in base tiny nrf; do cp runs/$$name/model.safetensors src/spikedepth/weights/$$name.safetensors; done
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -83,11 +83,24 @@ _FULL_FRAME = {"epochs": 201, "batch_size": 4, "optimizer": "adam", "learning_ra
 _SHIPPED: dict[str, Any] = {"validation_share": 0.08, "store_half": True}
 _ANY_CAMERA = _SHIPPED | {"vary_shape": True, "zoom": 3.4, "best_by": "step", "extra_share": 0.36}
 _TINY = _ANY_CAMERA | {"batch_size": 8, "backbone_rate": 0.5, "spike_share": 0.6, "validations": 1}
+_REFINE = _ANY_CAMERA | {"seed": 1, "spike_share": 0.6, "validations": 1}
 
 RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
     "base": ("base", _ANY_CAMERA | {"steps": 6400, "backbone_rate": 0.7, "cells": (0.6, 1.0), "image_area": 0.65}),
+    "base-refine": (
+        "base",
+        _REFINE
+        | {"steps": 3600, "learning_rate": 6e-4, "backbone_rate": 0.7, "cells": (0.85, 1.0), "image_area": 0.65}
+        | {"extra_share": 0.3, "unlabelled_share": 0.26, "tone": 0.5},
+    ),
     "tiny": ("tiny", _TINY | {"steps": 6000, "learning_rate": 2e-3, "cells": (0.5, 1.0), "teacher_share": 0.25}),
-    "tiny-refine": ("tiny", _TINY | {"seed": 1, "steps": 3500, "teacher_share": 0.35}),
+    "tiny-refine": (
+        "tiny",
+        _TINY
+        | _REFINE
+        | {"steps": 11_000, "learning_rate": 1.4e-3, "weight_decay": 0.08, "cells": (0.7, 1.0), "zoom": 2.4}
+        | {"extra_share": 0.34, "unlabelled_share": 0.28, "teacher_share": 0.35},
+    ),
     "nrf": (
         "nrf",
         _SHIPPED

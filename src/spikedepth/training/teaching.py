@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -28,6 +28,13 @@ Track = Callable[[Iterable[Any], int | None], Iterable[Any]]
 """Wraps frames as they are labelled, given their number if it is known, for a progress bar."""
 _LABEL_AREA = 288 * 384  # about what training sees; a large teacher takes twice as long at its own size
 _SKY_MARGIN = np.ones((9, 9), np.uint8)
+
+
+@runtime_checkable
+class _Unresized(Protocol):
+    """The engine of a transformers model, which cannot be named here without importing that library."""
+
+    def run_unresized(self, image: np.ndarray) -> np.ndarray: ...
 
 
 def untracked(frames: Iterable[Any], count: int | None) -> Iterable[Any]:
@@ -78,8 +85,8 @@ class Teacher:
 
     def _shape(self, image: np.ndarray) -> np.ndarray:
         small = resize_image(image, _label_size(image.shape[:2]))
-        at_this_size = getattr(self.model.engine, "run_unresized", None)
-        return at_this_size(small) if at_this_size else self.model.predict_image(small).depth
+        engine = self.model.engine
+        return engine.run_unresized(small) if isinstance(engine, _Unresized) else self.model.predict_image(small).depth
 
     def _anchored(self, shape: np.ndarray, image: np.ndarray, camera: Camera) -> np.ndarray:
         assert self._anchor
