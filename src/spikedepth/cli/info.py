@@ -41,7 +41,8 @@ def _model_facts(model: str) -> dict[str, Any]:
         card = read_card(path)
     takes = [kind for kind in ("spikes", "images", "events") if getattr(card.settings, f"takes_{kind}")]
     about = {"file": str(path), "megabytes": round(path.stat().st_size / 1e6, 1), "takes": " and ".join(takes)}
-    return about | {"uses_focal_length": card.settings.uses_focal} | card.model_dump()
+    about |= {"uses_focal_length": card.settings.uses_focal, "int8_layers": len(card.input_peaks)}
+    return about | card.model_dump(exclude={"input_peaks"})
 
 
 def _exported_facts(path: Path) -> dict[str, Any]:

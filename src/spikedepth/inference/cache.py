@@ -1,6 +1,7 @@
 """The cache of converted graphs and compiled models. Any entry may be missing, damaged or read-only."""
 
 import mmap
+import sys
 import warnings
 import zlib
 from contextlib import suppress
@@ -51,7 +52,9 @@ def release(content: np.ndarray) -> None:
     mapping = content.base
     while isinstance(mapping, np.ndarray):
         mapping = mapping.base
-    if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+    if isinstance(mapping, mmap.mmap) and sys.platform == "linux":
+        with suppress(OSError):  # a kernel without huge pages
+            mapping.madvise(mmap.MADV_NOHUGEPAGE)  # or each small constant would bring 2 MB back with it
         mapping.madvise(mmap.MADV_DONTNEED)
 
 

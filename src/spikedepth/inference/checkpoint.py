@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,7 @@ class Checkpoint:
     tensors: dict[str, np.ndarray]
     backbone: Path | None
     """The folder that the user named for the pretrained backbone, if any."""
+    input_peaks: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path, backbone: Path | None = None) -> "Checkpoint":
@@ -38,10 +39,11 @@ class Checkpoint:
             network = load_network(path)
             tensors = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
             return cls(path, sha256(path), network.settings, tensors, backbone)
-        settings = read_card(path).settings
+        card = read_card(path)
         with reading(path, "a whole checkpoint"):
             content = path.read_bytes()
-            return cls(path, hashlib.sha256(content).hexdigest(), settings, safetensors.numpy.load(content), backbone)
+            tensors = safetensors.numpy.load(content)
+        return cls(path, hashlib.sha256(content).hexdigest(), card.settings, tensors, backbone, card.input_peaks)
 
     def require_shapes(self, shapes: Mapping[str, list[int]]) -> None:
         """Every one of these tensors must be present, and no other."""

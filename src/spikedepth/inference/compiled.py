@@ -1,5 +1,6 @@
 """An OpenVINO model compiled for this CPU, which any number of threads may call."""
 
+import math
 import os
 import queue
 import threading
@@ -12,6 +13,7 @@ from spikedepth.inference import cache
 from spikedepth.inference.openvino_import import core, openvino
 
 _MOST_WORKERS = 8
+_CALLERS_OF_A_LIGHT_STREAM = 2
 # OpenVINO's bindings set up static objects during a first call, and release the GIL meanwhile. A second thread would
 # then wait for those objects while holding the GIL, for ever. So a model's first call is made by one thread alone.
 _first_call = threading.Lock()
@@ -26,11 +28,13 @@ def cpu_workers() -> int:
     return min(usable_cores(), _MOST_WORKERS)
 
 
-def _options(dtype: str, streams: int) -> dict[str, object]:
+def _options(dtype: str, callers: int, light: bool) -> dict[str, object]:
+    # Each stream holds its own activations, so callers share those of a model that takes little of their time.
+    streams = math.ceil(callers / _CALLERS_OF_A_LIGHT_STREAM) if light else callers
     return {
         "INFERENCE_PRECISION_HINT": dtype,
         "NUM_STREAMS": streams,
-        "INFERENCE_NUM_THREADS": usable_cores(),
+        "INFERENCE_NUM_THREADS": max(1, usable_cores() * streams // callers),
         "ENABLE_CPU_PINNING": False,
     }
 
@@ -42,17 +46,17 @@ def machine() -> list[object]:
 
 
 class Compiled:
-    def __init__(self, model: Any, dtype: str, streams: int) -> None:
+    def __init__(self, model: Any, dtype: str, callers: int, light: bool = False) -> None:
         """`model` is an `openvino.Model`, or an array of the bytes that `exported` gave on this `machine`.
 
-        `dtype` is "f32" or "bf16". The cores are shared between `streams` calls at once.
+        `dtype` is "f32" or "bf16". The cores are shared between `callers` threads.
         """
         self._entry = model if isinstance(model, np.ndarray) else None
         if isinstance(model, np.ndarray):
             self._exported = openvino().Tensor(model, shared_memory=True)  # the weights stay in it
-            self._model = core().import_model(self._exported, "CPU", _options(dtype, streams))
+            self._model = core().import_model(self._exported, "CPU", _options(dtype, callers, light))
         else:
-            self._model = core().compile_model(model, "CPU", _options(dtype, streams))
+            self._model = core().compile_model(model, "CPU", _options(dtype, callers, light))
         self._input_names = [port.get_any_name() for port in self._model.inputs]
         self._idle_requests = queue.SimpleQueue[Any]()
         self._has_run = False

@@ -1,4 +1,4 @@
-"""The tuned CPU path: graphs compiled by OpenVINO, in bfloat16 where the CPU has it."""
+"""The tuned CPU path: graphs compiled by OpenVINO, in int8 and bfloat16 where the model and the CPU allow."""
 
 import hashlib
 import os
@@ -18,6 +18,7 @@ from spikedepth.inference.graph_sources import find_graph
 from spikedepth.inference.graphs import STAGES, Graph
 from spikedepth.inference.openvino_import import core, openvino
 from spikedepth.inference.pipeline import pool_size
+from spikedepth.inference.quantisation import quantise, runs_int8
 from spikedepth.inference.weight_plans import follow
 
 _KEPT_SIZES = 6
@@ -39,8 +40,10 @@ class CpuEngine:
     def __init__(self, checkpoint: Checkpoint, precision: Precision) -> None:
         self._checkpoint = checkpoint
         self._precision = precision
-        self._dtypes = ("bf16" if precision == "auto" and _prefers_bfloat16() else "f32", "f32")
-        self.description = f"OpenVINO on the CPU, {'bfloat16' if self._dtypes[0] == 'bf16' else 'float32'}"
+        self._dtype = "bf16" if precision == "auto" and _prefers_bfloat16() else "f32"
+        self._input_peaks = checkpoint.input_peaks if precision == "auto" and runs_int8() else {}
+        floats = "bfloat16" if self._dtype == "bf16" else "float32"
+        self.description = f"OpenVINO on the CPU, {'int8 and ' * bool(self._input_peaks)}{floats}"
         self.workers = cpu_workers()
         self.started = False
         self._weights: dict[str, np.ndarray] = {}
@@ -64,25 +67,32 @@ class CpuEngine:
             files["backbone"] = safe_open(backbone_file, "np").get_tensor
         for name in graph.plans.keys() - self._weights.keys():
             self._weights[name] = np.require(follow(graph.plans[name], files), requirements=["C", "W"])
-        return [graph.bind(stage, self._weights) for stage in STAGES]
+        stages = [graph.bind(stage, self._weights) for stage in STAGES]
+        if self._input_peaks:
+            quantise(stages[0], self._input_peaks)
+        return stages
 
-    def _compile(self, graph: bytes, shape: tuple[int, ...], streams: int) -> list[Compiled]:
+    def _stage(self, name: str, model: Any, callers: int) -> Compiled:
+        is_last = name == "read_out"
+        return Compiled(model, "f32" if is_last else self._dtype, callers, light=is_last)
+
+    def _compile(self, graph: bytes, shape: tuple[int, ...], callers: int) -> list[Compiled]:
         stages = []
-        for bound, dtype in zip(self._bound(graph), self._dtypes, strict=True):
+        for name, bound in zip(STAGES, self._bound(graph), strict=True):
             model = bound.clone()
             model.reshape({"values": list(shape)})
             shape = tuple(model.output().shape)
-            stages.append(Compiled(model, dtype, streams))
+            stages.append(self._stage(name, model, callers))
         return stages
 
-    def _load(self, kind: InputKind, shape: tuple[int, ...], streams: int) -> list[Compiled]:
+    def _load(self, kind: InputKind, shape: tuple[int, ...], callers: int) -> list[Compiled]:
         graph = self._graph(kind, None if self._checkpoint.settings.any_size else shape[2:])
-        key = hashlib.sha256(graph + repr([shape, self._dtypes, streams, machine()]).encode()).hexdigest()[:16]
+        key = hashlib.sha256(graph + repr([shape, self.description, callers, machine()]).encode()).hexdigest()[:16]
         entries = [f"{self._entry_prefix}-{key}-{stage}" for stage in STAGES]
         cached = [disk_cache.load(entry) for entry in entries]
         if all(content is not None for content in cached):
-            return [Compiled(content, dtype, streams) for content, dtype in zip(cached, self._dtypes, strict=True)]
-        stages = self._compile(graph, shape, streams)
+            return [self._stage(name, content, callers) for name, content in zip(STAGES, cached, strict=True)]
+        stages = self._compile(graph, shape, callers)
         # An entry is as large as the weights, so only the one that start-up waits for is kept.
         if not self.started:
             for entry, stage in zip(entries, stages, strict=True):

@@ -74,6 +74,7 @@ class Graph:
         for parameter in model.get_parameters():
             if (name := parameter.get_friendly_name()) in self.plans:
                 constant = openvino().op.Constant(weights[name], shared_memory=True)
+                constant.set_friendly_name(name)
                 parameter.output(0).replace(constant.output(0))
                 model.remove_parameter(parameter)
         return model

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spikedepth.networks.dinov2 import TAPS, Dinov2
+from spikedepth.networks.dinov2 import TAPS, Dinov2, LoraLinear
 from spikedepth.networks.forest import Leaves, route
 from spikedepth.networks.layers import conv
 from spikedepth.networks.picture_network import PictureNetwork
@@ -77,6 +77,9 @@ class DinoForestNetwork(PictureNetwork):
         middle = self.unfold(torch.cat([maps[0], maps[2]], 1))
         fine = self.detail(F.interpolate(picture, (rows * 8, columns * 8), mode="bilinear"))
         return F.gelu(coarse), F.relu(middle), fine
+
+    def int8_layers(self) -> list[nn.Module]:
+        return [layer for layer in self.backbone.modules() if isinstance(layer, LoraLinear)]
 
     def rough_log_depth(self, decoded: Tensor) -> Tensor:
         return self.splits.estimate(decoded)[:, :1]

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat
 from safetensors import safe_open
 
 from spikedepth.errors import SpikeDepthError, option, reading
@@ -27,6 +27,8 @@ class Card(BaseModel):
     settings: Settings
     training: dict[str, Any] = {}
     """How the weights came about: recipe, data and validation scores."""
+    input_peaks: dict[str, list[NonNegativeFloat]] = {}
+    """For each layer that may run in int8, by its weight's name, the largest size seen in each input channel."""
 
 
 def read_card(path: Path) -> Card:

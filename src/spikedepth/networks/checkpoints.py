@@ -45,12 +45,18 @@ def load_network(model: str | Path = DEFAULT_MODEL, backbone: str | Path | None 
     return network.eval()
 
 
-def save_network(network: DepthNetwork, path: Path, training: dict[str, Any] | None = None, half: bool = False) -> None:
-    """Write a checkpoint atomically. With `half`, large tensors are stored as float16."""
+def save_network(
+    network: DepthNetwork,
+    path: Path,
+    training: dict[str, Any] | None = None,
+    half: bool = False,
+    input_peaks: dict[str, list[float]] | None = None,
+) -> None:
+    """Write a checkpoint atomically. With `half`, large tensors are stored as float16. The rest is as in `Card`."""
     tensors = {
         name: (tensor.half() if half and tensor.numel() > _SMALL_TENSOR else tensor).detach().cpu().contiguous()
         for name, tensor in network.state_dict().items()
     }
-    card = Card.model_validate({"settings": network.settings, "training": training or {}})
+    card = Card(settings=network.settings, training=training or {}, input_peaks=input_peaks or {})
     with atomic_path(path) as partial:
         partial.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))

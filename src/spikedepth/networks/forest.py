@@ -14,6 +14,7 @@ from spikedepth.networks.losses import masked_mean
 from spikedepth.networks.settings import INTERVAL
 
 _KNOTS = 80
+_LEVELS = (0.5, 0.5 - INTERVAL / 2, 0.5 + INTERVAL / 2)
 _LEAST_SPREAD = 0.03
 _LEVEL_BLUR = 0.02  # without it, rounding decides where a quantile lies in the empty stretch between two modes
 
@@ -52,13 +53,11 @@ class Leaves(nn.Module):
 
     mean: Tensor
     spread: Tensor
-    levels: Tensor
 
     def __init__(self, mean: Tensor, spread: float) -> None:
         super().__init__()
         self.register_buffer("mean", mean)
         self.register_buffer("spread", torch.full_like(mean, spread))
-        self.register_buffer("levels", torch.tensor([0.5, 0.5 - INTERVAL / 2, 0.5 + INTERVAL / 2]), False)
 
     def joint(self, probabilities: Tensor, log_depth: Tensor) -> Tensor:
         """P(leaf) times the leaf's density at `log_depth` (B, 1, H, W). Its sum over leaves is a tree's likelihood."""
@@ -82,9 +81,11 @@ class Leaves(nn.Module):
         knots = first + step * torch.arange(_KNOTS, device=probabilities.device)
         below = 0.5 + 0.5 * torch.erf((knots[:, None] - self.mean.flatten()) / (self.spread.flatten() * math.sqrt(2)))
         cumulative = (below / self.mean.shape[0]) @ probabilities.flatten(1, 2).flatten(2)
-        start, end = cumulative[:, None, :-1] - _LEVEL_BLUR, cumulative[:, None, 1:] + _LEVEL_BLUR
-        # Each gap between knots adds the share of itself that lies under the level.
-        steps = ((self.levels[:, None, None] - start) / (end - start)).clamp(0, 1).sum(2)
+        start = cumulative[:, :-1] - _LEVEL_BLUR
+        rise = cumulative[:, 1:] + _LEVEL_BLUR - start
+        # Each gap between knots adds the share of itself that lies under the level. A product sums them fastest.
+        each_gap = torch.ones_like(knots[None, 1:])
+        steps = torch.cat([each_gap @ ((level - start) / rise).clamp(0, 1) for level in _LEVELS], 1)
         return (first + step * steps).unflatten(2, (probabilities.shape[3], probabilities.shape[4]))
 
     def evidence(self, probabilities: Tensor, log_depth: Tensor, valid: Tensor) -> Tensor:

@@ -90,6 +90,10 @@ class DepthNetwork(nn.Module):
     def load_pretrained(self) -> None:
         """Set the weights that training from scratch starts at, where they are not random."""
 
+    def int8_layers(self) -> list[nn.Module]:
+        """The linear layers on (B, tokens, C) that lose next to nothing in int8."""
+        return []
+
     def log_label(self, depth: Tensor) -> tuple[Tensor, Tensor]:
         """Log depth within the network's range, and where it is known."""
         near, far = self.settings.near_m, self.settings.far_m

@@ -28,6 +28,7 @@ from spikedepth.networks.layers import IntervalStretch
 from spikedepth.networks.network import Batch, DepthNetwork
 from spikedepth.networks.pretrained import WEIGHTS_NAME
 from spikedepth.training.batches import Batches
+from spikedepth.training.int8_calibration import input_peaks
 from spikedepth.training.optimizers import optimizers_for
 from spikedepth.training.recipes import Recipe
 from spikedepth.training.sources import Source
@@ -36,6 +37,7 @@ from spikedepth.training.validation import validate
 
 _SAVE_EVERY_S = 60.0
 _HALVING_EPOCHS = 100
+_CALIBRATION_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -196,7 +198,9 @@ class Trainer:
             "validation": scores,
             "training_frames": self.data.fingerprints,
         }
-        save_network(best, self.folder / WEIGHTS_NAME, record, self.recipe.store_half)
+        loss = _Loss(best.eval(), self._loss.dtype)
+        peaks = input_peaks(best, lambda: [loss(self.batches[step]) for step in range(_CALIBRATION_BATCHES)])
+        save_network(best, self.folder / WEIGHTS_NAME, record, self.recipe.store_half, peaks)
 
     def run(self, on_step: Callable[[float | None], None] = lambda loss: None) -> History:
         """Train to the end. `on_step` gets the loss after each step, and None after each validation."""
