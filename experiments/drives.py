@@ -2,6 +2,7 @@
 
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Annotated
@@ -27,12 +28,13 @@ METRICS = {
     **{f"δ{power}": f"spike_t_delta{power}" for power in (1, 2, 3)},
 }
 DRAWN = {name: METRICS[name] for name in ("Abs Rel", "RMS log", "δ1")}
-_SEQUENCES = {"train": 240, "validation": 16, "test": 60}
-_FRAMES, _DENSE_FOV_DEG = 7, 83
+_FRAMES = 7
+_SMALL_DRIVES = {"train": (240, _FRAMES), "validation": (16, _FRAMES), "test": (60, _FRAMES)}
+_DENSE_FOV_DEG = 83
 
 Data = Annotated[Path | None, Option(help="DENSE-spike's folder, for a run at the published size.")]
 Output = Annotated[Path, Option("--output", "-o")]
-Steps = Annotated[int, Option(min=1, help="For each reduced-size model.")]
+Steps = Annotated[int, Option(min=1, help="For each model that is trained on generated drives.")]
 FOLDER, SEEDS, STEPS = Path("runs/experiments"), 2, 1000
 
 
@@ -41,15 +43,17 @@ def road(index: int, size: Size) -> Shot:
     return random_shot(UNSEEN_WORLDS + index, size, scene, Camera.from_fov(size, _DENSE_FOV_DEG).focal_px)
 
 
-def write_drive(folder: Path, index: int, frames: int = _FRAMES) -> None:
+def write_drive(folder: Path, index: int, frames: int = _FRAMES, size: Size = SMALL_SIZE) -> None:
     if not (folder / "spike/r128/timestamps.txt").exists():
-        list(write_dense_sequence(folder, road(index, SMALL_SIZE), frames, Exposure(seed=index), DEFAULT_RATE_HZ))
+        list(write_dense_sequence(folder, road(index, size), frames, Exposure(seed=index), DEFAULT_RATE_HZ))
 
 
-def _generated(folder: Path) -> Path:
-    sequences = [folder / split / f"{index:03d}" for split, count in _SEQUENCES.items() for index in range(count)]
+def write_splits(folder: Path, drives: dict[str, tuple[int, int]], size: Size) -> Path:
+    """`drives` gives each split's number of drives, and the frames in each. No two drives share a world."""
+    sequences = [folder / split / f"{index:03d}" for split, (count, _) in drives.items() for index in range(count)]
+    frames = [drives[sequence.parent.name][1] for sequence in sequences]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        list(pool.map(write_drive, sequences, range(len(sequences))))
+        list(pool.map(write_drive, sequences, range(len(sequences)), frames, repeat(size)))
     return folder
 
 
@@ -62,7 +66,7 @@ class DriveStudy(Study):
     def open(cls, data: Path | None, output: Path, steps: int) -> "DriveStudy":
         if data:
             return cls(data, "dense", output / "dense")
-        return cls(_generated(output / "drives/data"), "dense", output / "drives", steps)
+        return cls(write_splits(output / "drives/data", _SMALL_DRIVES, SMALL_SIZE), "dense", output / "drives", steps)
 
     @property
     def caption(self) -> str:

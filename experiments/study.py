@@ -46,9 +46,9 @@ class Study:
             trainer.run()
         return run
 
-    def _scored(self, predictor: Predictor, workers: int) -> Scores:
+    def _scored(self, samples: list[Sample], predictor: Predictor, workers: int) -> Scores:
         protocol = PROTOCOLS[self.protocol]
-        frames = [frame for frame in score_frames(self._test, predictor, protocol, workers=workers) if frame]
+        frames = [frame for frame in score_frames(samples, predictor, protocol, workers=workers) if frame]
         result = Result("", "", predictor, protocol, "none", frames)
         return result.scores | {f"{band} m": value for band, value in result.bands.items()}
 
@@ -59,13 +59,14 @@ class Study:
         if not kept.exists() or json.loads(kept.read_text())["data"] != data:
             kind = default_input(model, self._test)
             predictor = model_predictor(model, kind, PROTOCOLS[self.protocol], Conditions())
+            scores = self._scored(self._test, predictor, model.engine.workers)
             with atomic_path(kept) as partial:
-                partial.write_text(json.dumps({"data": data, "scores": self._scored(predictor, model.engine.workers)}))
+                partial.write_text(json.dumps({"data": data, "scores": scores}))
         return json.loads(kept.read_text())["scores"]
 
-    def constant_scores(self) -> Scores:
+    def constant_scores(self, split: Split = "test") -> Scores:
         """Of the training labels' median depth map, whatever the input."""
         training = self.samples("train")
         chosen = training[:: 1 + len(training) // _CONSTANT_FRAMES]
         median = np.nanmedian([resize_nearest(sample.load().depth, _CONSTANT_SIZE) for sample in chosen], axis=0)
-        return self._scored(lambda _, example: Prediction(median[None], View(), example), 2)
+        return self._scored(self.samples(split), lambda _, example: Prediction(median[None], View(), example), 2)
