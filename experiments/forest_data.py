@@ -12,7 +12,7 @@ from tables import CONSTANT, draw_curve, mean_and_spread, write_table
 PERCENTS = (100, 50, 25, 10)
 RADII = {"bilateral": 1, "no bilateral": 0}
 BANDS = ("0-1 m", "1-2 m", "2-3 m", "3-5 m", "5-10 m")
-_REDUCED = ("steps=700", "channels=16", "tree_height=4", "validations=1")
+REDUCED = ("steps=700", "channels=16", "tree_height=4", "validations=1")
 
 
 def main(
@@ -25,7 +25,7 @@ def main(
     rows = {CONSTANT: [study.constant_scores()]}
     for percent in PERCENTS:
         for weighting, radius in RADII.items():
-            changes = [f"data_share={percent / 100}", f"bilateral_radius={radius}", *_REDUCED * reduced]
+            changes = [f"data_share={percent / 100}", f"bilateral_radius={radius}", *REDUCED * reduced]
             runs = [study.trained(f"nrf-{percent}-radius{radius}", "nrf", changes, seed) for seed in range(seeds)]
             rows[f"{percent}%, {weighting}"] = [study.scores(run) for run in runs]
     caption = f"NYU v2 test, {'a reduced' if reduced else 'the shipped'} forest size. The bands give Abs Rel."

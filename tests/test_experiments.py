@@ -16,7 +16,7 @@ def table(path):
 
 
 def test_a_drive_study_writes_its_table_and_a_rerun_trains_nothing(monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr(drives, "_SEQUENCES", {"train": 1, "validation": 1, "test": 1})
+    monkeypatch.setattr(drives, "_SMALL_DRIVES", dict.fromkeys(["train", "validation", "test"], (1, 7)))
     monkeypatch.setattr(window_and_slices, "VARIANTS", {"short": {"window": 32}})
     for trains in (True, False):
         window_and_slices.main(output=tmp_path, seeds=1, steps=2)

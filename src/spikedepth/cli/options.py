@@ -27,7 +27,7 @@ Backbone = Annotated[
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.", rich_help_panel=_RUNNING)]
 Precision = Annotated[
-    Literal["auto", "float32"], Option(help="float32 turns 16-bit arithmetic off.", rich_help_panel=_RUNNING)
+    Literal["auto", "float32"], Option(help="float32 turns 8- and 16-bit arithmetic off.", rich_help_panel=_RUNNING)
 ]
 
 Focal = Annotated[float | None, Option(metavar="PX", help="Focal length in pixels.", rich_help_panel=_CAMERA)]

@@ -120,7 +120,7 @@ def load_model(
 
     A hub id or folder may also hold a transformers depth model. "tfp+", "tfi+" or "tfstp+" before an image model's
     name gives it spikes through that reconstruction.
-    `device` is "auto", "cpu", "cuda" or "cuda:N". `precision="float32"` turns 16-bit arithmetic off.
+    `device` is "auto", "cpu", "cuda" or "cuda:N". `precision="float32"` turns 8- and 16-bit arithmetic off.
     `backbone` is a folder that holds DINOv2's model.safetensors, for machines that cannot download it.
     """
     if precision not in get_args(Precision):
