@@ -1,6 +1,7 @@
 """Prints the tables in docs/performance.md. Run it on an idle machine: `make benchmark`.
 
-Name sections (models, papers, commands, scale, kernels, gpu) to run only those. All inputs are simulated.
+Name sections (models, precisions, papers, commands, scale, kernels, gpu) to run only those. The section zoedepth,
+which downloads 1.3 GB, runs only when it is named. All inputs are simulated.
 Set SPIKEZOO_PYTHON to an interpreter that has the spikezoo package to time that too.
 """
 
@@ -93,6 +94,24 @@ def models(folder: Path) -> Rows:
     yield "The yardstick", f"{yardstick * 1e3:.0f} ms", f"{1 / yardstick:.1f}", "1"
 
 
+def precisions(folder: Path) -> Rows:
+    yield "`base`, `predict_spikes`", "Time each", "Times the yardstick"
+    window = sd.open_recording(recording(folder, 128))[:]
+    save_network(sd.load_network("base"), uncalibrated := folder / "uncalibrated.safetensors")
+    for name, precision in (("base", "auto"), (uncalibrated, "auto"), ("base", "float32")):
+        model = sd.load_model(name, device="cpu", precision=precision)
+        each = seconds(lambda model=model: model.predict_spikes(window), 15)
+        yield model.engine.description, f"{each * 1e3:.1f} ms", f"{yardstick_seconds() / each:.1f}"
+
+
+def zoedepth(folder: Path) -> Rows:
+    yield "One 480x640 photograph", "Time each"
+    image = Image.fromarray(STREET).resize((640, 480))
+    for name in ("Intel/zoedepth-nyu-kitti", "base", "tiny"):
+        model = sd.load_model(name, device="cpu")
+        yield f"`{name}`", f"{seconds(lambda model=model: model.predict_image(image)) * 1e3:.0f} ms"
+
+
 def papers(folder: Path) -> Rows:
     yield "Published model", "Time", "Comparison"
     window = sd.open_recording(recording(folder, 128))[:][:, :224, :224]
@@ -106,7 +125,7 @@ def papers(folder: Path) -> Rows:
         )
     forest = inference_network(find_checkpoint("nrf"))
     picture = torch.rand(1, 3, 96, 128)
-    together = seconds(lambda: forest.leaf_probabilities(forest.features(picture)), 9)
+    together = seconds(lambda: forest.leaf_probabilities(forest.features(picture, torch.ones(1), False)), 9)
     literal = seconds(lambda: literal_reach(forest, picture), 1, warm_up=False)
     yield "Forest, one window and node at a time, eager float32", f"{literal:.1f} s", ""
     yield "Forest, all at once, eager float32", f"{together * 1e3:.1f} ms", f"{literal / together:.0f} times as fast"
@@ -185,11 +204,11 @@ def print_table(rows: Rows) -> None:
 
 
 def main() -> None:
-    sections = [models, papers, commands, scale, kernels, *[gpu] * torch.cuda.is_available()]
+    sections = [models, precisions, papers, commands, scale, kernels, *[gpu] * torch.cuda.is_available()]
     print(f"{os.cpu_count()} cores, PyTorch {torch.__version__}, {sd.load_model().engine.description}")
     with tempfile.TemporaryDirectory() as folder:
-        for section in sections:
-            if section.__name__ in sys.argv or len(sys.argv) == 1:
+        for section in (*sections, zoedepth):
+            if section.__name__ in sys.argv or (len(sys.argv) == 1 and section in sections):
                 print_table(section(Path(folder)))
 
 
