@@ -7,6 +7,7 @@ import torch
 import spikedepth as sd
 from spikedepth.inference.openvino_import import core, openvino
 from spikedepth.inference.quantisation import quantise, runs_int8
+from spikedepth.networks.card import SHIPPED, read_card
 from spikedepth.training.int8_calibration import input_peaks
 
 pytestmark = pytest.mark.skipif(not runs_int8(), reason="int8 is for x86 alone")
@@ -48,3 +49,9 @@ def test_peaks_are_the_largest_over_all_the_calls():
     calls = torch.tensor([[[[1.0, -3.0]]], [[[-2.0, 0.5]]]])
     assert input_peaks(network, lambda: [network(call) for call in calls]) == {"0.weight": [2.0, 3.0]}
     assert not network[0]._forward_pre_hooks
+
+
+def test_base_runs_in_int8_unless_float32_is_asked_for():
+    assert len(read_card(SHIPPED / "base.safetensors").input_peaks) == 48
+    assert "int8" in sd.load_model("base", device="cpu").engine.description
+    assert "int8" not in sd.load_model("base", device="cpu", precision="float32").engine.description

@@ -12,7 +12,9 @@ from spikedepth.frames import Frame
 from spikedepth.inference.engine import Inputs
 from spikedepth.networks.settings import TinySettings
 from spikedepth.spikes.packing import PackedFrames, pack
-from spikedepth.tracking.thumbnails import thumbnail
+from spikedepth.tracking.matching import Match
+from spikedepth.tracking.thumbnails import Thumbnail, thumbnail
+from spikedepth.tracking.warping import Keyframe, interpolated
 
 SIZE = (96, 160)
 FOCAL_PX = float(np.sqrt(np.prod(SIZE)))  # the canonical camera's, so that metres are the network's own
@@ -288,3 +290,21 @@ def test_a_recording_is_played_live_at_its_own_rate(windows, monkeypatch):
     results = list(model_with(BrightIsNear()).stream(np.concatenate(windows[:4]), window=32, rate_hz=32, live=True))
     assert list(filter(None, waits)) == [1, 2, 3]
     assert sum(result.skipped + 1 for result in results) == 4
+
+
+def test_a_post_that_sweeps_out_of_view_keeps_its_depth_until_then():
+    camera = sd.Camera.from_focal((32, 64), 64)
+    pixels = np.zeros((8, 16), np.uint8)
+    sky = np.full(camera.size, 150, np.float32)
+    with_post = sky.copy()
+    with_post[:, 20:24] = 4
+    earlier, later = (
+        Keyframe(Thumbnail(pixels, 1), sd.DepthMap(depth, None, None, camera)) for depth in (with_post, sky)
+    )
+    to_earlier, to_later = (
+        Match(np.tile(np.float32([shift, 0]), (8, 16, 1)), np.zeros((8, 16), np.float32), pixels, pixels)
+        for shift in (3, 0)
+    )
+    depth = interpolated(earlier, to_earlier, later, to_later, 0.5)[0]
+    assert (depth[:, 8:12] == 4).all()
+    assert (np.delete(depth, range(8, 12), 1) == 150).all()

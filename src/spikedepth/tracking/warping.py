@@ -14,7 +14,8 @@ from spikedepth.tracking.thumbnails import Thumbnail
 
 _NEEDLESS = np.float32(1.06)  # a change of depth too small to be an edge that has moved
 _PASSING_THING = np.float32(1.25)  # the least step of a thing that neither keyframe has at this pixel
-_FAR_CLAIM = 0.85  # the farther surface needs this much of a claim: to miss an obstacle is the worse error
+_OBSTACLE = np.float32(2.0)  # so much nearer than its background, a thing is kept even if one flow has lost it
+_FAR_CLAIM = 0.97  # the farther surface needs this much of a claim: to miss an obstacle is the worse error
 _BENEFIT_OF_DOUBT = np.float32(1.03)
 _SAME_SURFACE = np.float32(1.35)  # two keyframes' depths that differ by more are not blended
 
@@ -108,7 +109,8 @@ def _blend(
             moved = early[x] + share * (late[x] - early[x])
             fixed = before[x] + progress * (after[x] - before[x])
             # Flow is poor on a road or a bare wall, and needless there, since they only slide along themselves.
-            flow_misleads = moved_ratio > fixed_ratio * _BENEFIT_OF_DOUBT
+            # But a post that sweeps by is in neither keyframe at this pixel, and may have left the later one's view.
+            flow_misleads = (moved_ratio > fixed_ratio * _BENEFIT_OF_DOUBT) & (fixed < moved * _OBSTACLE)
             needless = _NEEDLESS if moved_ratio < fixed_ratio else _PASSING_THING
             stays = (fixed_ratio < _SAME_SURFACE) & (flow_misleads | (_ratio(moved, fixed) < needless))
             depth[x] = fixed if stays else moved

@@ -122,9 +122,9 @@ _FINE_TUNING = {
 }
 
 
-def fine_tuning_recipe(settings: ModelSettings) -> Recipe:
-    """A short, gentle run for a few dozen labelled frames."""
-    return Recipe.model_validate({"settings": settings} | _FINE_TUNING)
+def fine_tuning_recipe(settings: ModelSettings, measured: bool = False) -> Recipe:
+    """A short, gentle run for a few dozen frames. It is longer if sensors' `measured` depth stands in for labels."""
+    return Recipe.model_validate({"settings": settings} | _FINE_TUNING | ({"steps": 360} if measured else {}))
 
 
 def recipe_named(name: str) -> Recipe:

@@ -212,7 +212,9 @@ class TrainingJob:
             start = find_checkpoint(self.start or DEFAULT_MODEL)
             ownership.Inputs([start]).protect([self.folder / WEIGHTS_NAME])
             network = load_network(start, self.backbone)
-            recipe = recipe_named(self.recipe) if self.recipe else fine_tuning_recipe(network.settings)
+            recipe = (
+                recipe_named(self.recipe) if self.recipe else fine_tuning_recipe(network.settings, bool(self.sensors))
+            )
             recipe = adjusted(recipe.model_copy(update={"settings": network.settings}), self.changes)
             network = _extended(network, recipe, self.backbone)
         trainer = Trainer(network, recipe, self._data(recipe, start, track), self.folder, self.device)
