@@ -60,6 +60,12 @@ def walk(path, camera=CAMERA, stated=lambda at: at, board=lambda step: (0, 0, 2.
     return list(with_poses(frames, Trajectory.from_rows(rows)))[-1], views[-1][1]
 
 
+@pytest.mark.parametrize("factor", [0.15, 4])
+def test_motion_corrects_a_network_that_is_far_out(factor):
+    frame, truth = walk(SIDEWAYS)
+    assert error(refine(frame, guess(truth * factor)), truth) < 0.04
+
+
 def test_later_frames_measure_the_first_unless_the_stream_is_live():
     views = [see(CAMERA, at) for at in SIDEWAYS]
     rows = [[step / 10, *at[:3, 3], *quaternion_of(at)] for step, at in enumerate(SIDEWAYS)]

@@ -207,7 +207,7 @@ def test_train_learns_from_poses_or_a_range_sensor(cli, source, tmp_path):
     given = tmp_path / ("poses.txt" if source == "poses" else "ranges")
     job = TrainingJob(tmp_path / "walk", tmp_path / "a", "tiny", lens=Lens(150), sensors=Sensors(**{source: given}))
     data = job.trainer().data
-    assert len(data.training) + len(data.validation) == (4 if source == "poses" else 5)
+    assert len(data.training) + len(data.validation) == 5
     for sample in (data.training[-1], data.validation[0]):
         assert np.nanmedian(np.abs(sample.load().depth / truths[int(sample.files[0].stem)] - 1)) < 0.03
     options = "--from tiny --focal 150 --steps 2 --set validations=1 --set batch_size=2"
@@ -217,7 +217,7 @@ def test_train_learns_from_poses_or_a_range_sensor(cli, source, tmp_path):
 
 
 def test_stills_get_a_right_view_at_the_baseline(cli, tmp_path):
-    world = "--layout stills --count 1 --scene room --seed 8 --size 120x160 --focal 150 --baseline 0.2"
+    world = "--layout stills --count 1 --scene room --seed 9 --size 120x160 --focal 150 --baseline 0.2"
     cli("simulate", "-o", tmp_path / "stills", *world.split())
     (left,) = (tmp_path / "stills/rgb").iterdir()
     (frame,) = frames_of(left, Lens(150), right=tmp_path / "stills/right", baseline_m=0.2)

@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 from itertools import combinations
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import cv2
@@ -42,6 +43,8 @@ _TALLEST_M = 2.0  # above the camera: nothing higher is taken to be traffic
 _DOWNWARDS = {0: (0, 1), 90: (1, 0), 180: (0, -1), 270: (-1, 0)}  # of the upright picture, in the stored frame's axes
 _STRAIGHT_RAD = 0.08
 _SURE_SIGMA = 0.12
+_LOST = 0.4
+_FURTHER_START = 0.2
 
 _pictures: WeakKeyDictionary[OtherView, np.ndarray] = WeakKeyDictionary()
 
@@ -110,6 +113,14 @@ def _inside(pixels: np.ndarray, size: Size) -> np.ndarray:
     return cv2.inRange(pixels, (0, 0), (size[1] - 1, size[0] - 1)) > 0  # type: ignore[call-overload]
 
 
+class _Triangulated(NamedTuple):
+    inverse_depth: np.ndarray
+    weight: np.ndarray
+    """One over its variance, or 0 where the match is not to be trusted."""
+    mismatch: float
+    """Over the whole picture, as a share of its own contrast. About 1 if the matches are arbitrary."""
+
+
 class _Pair:
     """The geometry of the frame and one other view."""
 
@@ -131,8 +142,7 @@ class _Pair:
 
     def triangulated(
         self, picture: np.ndarray, texture: np.ndarray, rays: np.ndarray, inverse_depth: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each pixel's inverse depth, and one over its variance, which is 0 where the match is not to be trusted."""
+    ) -> _Triangulated:
         other = _picture_of(self.view, picture.shape)  # type: ignore[arg-type]
         turned = cv2.transform(rays, self.turn)
         expected = _in_pixels(turned + cv2.merge([inverse_depth * part for part in self.shift]))
@@ -148,9 +158,11 @@ class _Pair:
         weight = weight * trusted
         # With exact poses the clearest matches would lie on their lines, so their miss says how far to trust this view.
         probe = (slice(None, None, _PROBE_STEP // 2),) * 2
-        contrast = ((texture[..., 0][probe] + texture[..., 2][probe]) / (unexplained[probe] + 1)) * trusted[probe]
-        miss = float(np.median(off_line[probe][contrast >= np.quantile(contrast, 0.8)]))
-        return inverse, weight * np.float32(1 / (0.3 + (miss / _USUAL_MISS_PX) ** 2))
+        clarity = ((texture[..., 0][probe] + texture[..., 2][probe]) / (unexplained[probe] + 1)) * trusted[probe]
+        miss = float(np.median(off_line[probe][clarity >= np.quantile(clarity, 0.8)]))
+        weight *= np.float32(1 / (0.3 + (miss / _USUAL_MISS_PX) ** 2))
+        contrast = mismatch(picture, np.zeros_like(picture))
+        return _Triangulated(inverse, weight, float(unexplained.mean() / (contrast.mean() + 1e-6)))
 
 
 def _structure_tensor(picture: np.ndarray) -> np.ndarray:
@@ -185,10 +197,17 @@ def measure_motion(frame: Frame, camera: Camera, estimate: np.ndarray) -> Measur
         misfit = np.abs(np.log(parallaxes.clip(min=1e-9) / (share * math.sqrt(estimate.size))))
         chosen = int(np.where(parallaxes > _LEAST_PARALLAX_PX, misfit, np.inf).argmin())
         parallaxes[chosen] = 0
+        found = pairs[chosen].triangulated(picture, texture, rays, inverse_depth)
+        if not headings and found.mismatch > _LOST:
+            # An estimate that is several times too near warps the view beyond the flow's reach.
+            again = pairs[chosen].triangulated(picture, texture, rays, inverse_depth * _FURTHER_START)
+            if again.mismatch < found.mismatch / 2:
+                found = again
+                inverse_depth = inverse_depth * _FURTHER_START
+                parallaxes *= _FURTHER_START
         headings.append(pairs[chosen].view.pose[:3, 3] - frame.pose[:3, 3])
-        inverse, weight = pairs[chosen].triangulated(picture, texture, rays, inverse_depth)
-        total += weight * inverse
-        weights += weight
+        total += found.weight * found.inverse_depth
+        weights += found.weight
         # The next view is further away, and is matched only if its warp is nearly right.
         good = (total * total * _WIDEST_SIGMA**2 > weights) & (total > 0) & (inverse_depth > 0)
         if good.mean() > 0.02:

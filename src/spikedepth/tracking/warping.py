@@ -15,7 +15,8 @@ from spikedepth.tracking.thumbnails import Thumbnail
 _NEEDLESS = np.float32(1.06)  # a change of depth too small to be an edge that has moved
 _PASSING_THING = np.float32(1.25)  # the least step of a thing that neither keyframe has at this pixel
 _OBSTACLE = np.float32(2.0)  # so much nearer than its background, a thing is kept even if one flow has lost it
-_FAR_CLAIM = 0.97  # the farther surface needs this much of a claim: to miss an obstacle is the worse error
+_FAR_CLAIM = np.float32(0.85)  # the farther surface needs this much of a claim: to miss an obstacle is the worse error
+_SKY_CLAIM = np.float32(0.97)  # the sky needs more, since it matches any other patch of sky
 _BENEFIT_OF_DOUBT = np.float32(1.03)
 _SAME_SURFACE = np.float32(1.35)  # two keyframes' depths that differ by more are not blended
 
@@ -57,7 +58,7 @@ def _blend(
     second: np.ndarray,
     fields: np.ndarray,
     progress: np.float32,
-    doubt: np.float32,
+    sky_m: np.float32,
     sources: np.ndarray,
     row: np.ndarray,
     out: np.ndarray,
@@ -101,6 +102,7 @@ def _blend(
         for x in range(width):
             moved_ratio = _ratio(early[x], late[x])
             fixed_ratio = _ratio(before[x], after[x])
+            doubt = _SKY_CLAIM if max(early[x], late[x]) >= sky_m else _FAR_CLAIM
             share = (
                 progress
                 if moved_ratio < _SAME_SURFACE
@@ -160,7 +162,7 @@ def interpolated(earlier: Keyframe, to_earlier: Match, later: Keyframe, to_later
         later.planes.reshape(3, -1),
         fields,
         np.float32(progress),
-        np.float32(_FAR_CLAIM),
+        np.float32(later.result.sky_m),
         *scratch,
         out,
     )
