@@ -121,10 +121,12 @@ def _both_interfaces(
     bench: Bench, path: Path, maps: int, map_frames: int, *flags: str, **layout: Any
 ) -> tuple[str, ...]:
     arguments = "predict", path, "-o", bench.folder / "out", "--overwrite", "--model", bench.model_name, *flags
-    library = timed(bench.model, sd.open_recording(path, **layout) if layout else path)
-    command(*arguments, "--stop", 3 * map_frames)  # fills the caches
-    start_up, _ = command(*arguments, "--stop", 2 * map_frames)  # one map alone would load another compiled model
-    whole, megabytes = command(*arguments)
+    source = sd.open_recording(path, **layout) if layout else path
+    few = 2 * map_frames  # one map alone would load another compiled model
+    library = (maps * timed(bench.model, source) - 2 * timed(bench.model, source, stop=few)) / (maps - 2)
+    command(*arguments, "--stop", few)  # fills the caches
+    start_up, _ = min(command(*arguments, "--stop", few) for _ in range(3))
+    whole, megabytes = min(command(*arguments) for _ in range(3))
     each = (whole - start_up) / (maps - 2)
     return f"{1 / library:.0f}", f"{1 / each:.0f}", f"{library / each:.0%}", f"{whole:.1f} s", f"{megabytes:.0f} MB"
 
@@ -134,7 +136,7 @@ _INTERFACES = "`stream`, maps a second", "`predict`, once started", "Share", "Wh
 
 def commands(bench: Bench) -> Rows:
     yield "The street", *_INTERFACES
-    for frames in (2000, 20_000):
+    for frames in (5000, 20_000):
         path = bench.recording(f"street-{frames}", bench.there_and_back("street"), frames // WINDOW)
         yield f"{frames:,} frames", *_both_interfaces(bench, path, frames // WINDOW, WINDOW)
 
@@ -227,7 +229,7 @@ def main() -> None:
     sections = {section.__name__: section for section in (*usual, live, rates, avx2, exported)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=[section.__name__ for section in usual])
-    parser.add_argument("--seed", type=int, default=1_000_100)
+    parser.add_argument("--seed", type=int, default=1_000_300)
     parser.add_argument("--model", default="base")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

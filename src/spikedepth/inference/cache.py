@@ -1,7 +1,6 @@
 """The cache of converted graphs and compiled models. Any entry may be missing, damaged or read-only."""
 
 import mmap
-import sys
 import warnings
 import zlib
 from contextlib import suppress
@@ -52,9 +51,7 @@ def release(content: np.ndarray) -> None:
     mapping = content.base
     while isinstance(mapping, np.ndarray):
         mapping = mapping.base
-    if isinstance(mapping, mmap.mmap) and sys.platform == "linux":
-        with suppress(OSError):  # a kernel without huge pages
-            mapping.madvise(mmap.MADV_NOHUGEPAGE)  # or each small constant would bring 2 MB back with it
+    if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         mapping.madvise(mmap.MADV_DONTNEED)
 
 

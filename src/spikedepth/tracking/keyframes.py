@@ -25,7 +25,7 @@ class Limits:
 
 
 # A video's frames are several times as far apart as windows, which makes flow harder and the network more affordable.
-BETWEEN_KEYFRAMES = {"spikes": Limits(16, 34.0, 0.08), "image": Limits(12, 8.0, 0.04)}
+BETWEEN_KEYFRAMES = {"spikes": Limits(16, 22.0, 0.02), "image": Limits(12, 8.0, 0.04)}
 AFTER_A_KEYFRAME = {"spikes": Limits(24, 12.0, 0.04), "image": Limits(12, 3.0, 0.025)}
 """Closer, since no later keyframe corrects the errors."""
 _LEAST_MOVING_SHARE = 0.1
