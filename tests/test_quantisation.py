@@ -5,12 +5,13 @@ import pytest
 import torch
 
 import spikedepth as sd
+from spikedepth.inference import quantisation
 from spikedepth.inference.openvino_import import core, openvino
 from spikedepth.inference.quantisation import quantise, runs_int8
 from spikedepth.networks.card import SHIPPED, read_card
 from spikedepth.training.int8_calibration import input_peaks
 
-pytestmark = pytest.mark.skipif(not runs_int8(), reason="int8 is for x86 alone")
+pytestmark = pytest.mark.skipif(not runs_int8(), reason="this CPU does not gain from int8")
 
 
 def product_of(weight, gelu):
@@ -49,6 +50,14 @@ def test_peaks_are_the_largest_over_all_the_calls():
     calls = torch.tensor([[[[1.0, -3.0]]], [[[-2.0, 0.5]]]])
     assert input_peaks(network, lambda: [network(call) for call in calls]) == {"0.weight": [2.0, 3.0]}
     assert not network[0]._forward_pre_hooks
+
+
+def test_no_int8_with_avx2_alone(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    assert not runs_int8()
+    monkeypatch.delenv("ONEDNN_MAX_CPU_ISA")
+    monkeypatch.setattr(quantisation, "get_host_cpu_features", lambda: {"avx2": True, "avxvnni": False})
+    assert not runs_int8()
 
 
 def test_base_runs_in_int8_unless_float32_is_asked_for():

@@ -12,6 +12,8 @@ import numpy as np
 from spikedepth.inference import cache
 from spikedepth.inference.openvino_import import core, openvino
 
+ISA_LIMIT = "ONEDNN_MAX_CPU_ISA"
+"""The variable that holds OpenVINO to an instruction set."""
 _MOST_WORKERS = 8
 _CALLERS_OF_A_LIGHT_STREAM = 2
 # OpenVINO's bindings set up static objects during a first call, and release the GIL meanwhile. A second thread would
@@ -42,7 +44,7 @@ def _options(dtype: str, callers: int, light: bool) -> dict[str, object]:
 def machine() -> list[object]:
     """All that a compiled model depends on, apart from its graph and its options."""
     cpu = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    return [openvino().__version__, *cpu, usable_cores(), os.environ.get("ONEDNN_MAX_CPU_ISA")]
+    return [openvino().__version__, *cpu, usable_cores(), os.environ.get(ISA_LIMIT)]
 
 
 class Compiled:

@@ -12,7 +12,7 @@ from safetensors import safe_open
 from spikedepth.frames import InputKind
 from spikedepth.inference import cache as disk_cache
 from spikedepth.inference.checkpoint import Checkpoint
-from spikedepth.inference.compiled import Compiled, cpu_workers, machine
+from spikedepth.inference.compiled import ISA_LIMIT, Compiled, cpu_workers, machine
 from spikedepth.inference.engine import InputForm, Inputs, Precision, State
 from spikedepth.inference.graph_sources import find_graph
 from spikedepth.inference.graphs import STAGES, Graph
@@ -26,7 +26,7 @@ _KEPT_SIZES = 6
 
 def _prefers_bfloat16() -> bool:
     # Held to AVX2, OpenVINO still asks for bfloat16, and then cannot compile it.
-    if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith("AVX2"):
+    if os.environ.get(ISA_LIMIT, "").upper().startswith("AVX2"):
         return False
     # Not the list of capabilities: that has BF16 on CPUs that can only convert it (AVX2-VNNI-2).
     # And not OpenVINO's choice as it is, which on Arm is float16, a type that is not checked against float32.

@@ -1,12 +1,15 @@
 """A graph's large matrix products in int8, for the layers whose inputs were measured when the checkpoint was saved."""
 
+import os
 import platform
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from spikedepth.errors import SpikeDepthError
+from spikedepth.inference.compiled import ISA_LIMIT
 from spikedepth.inference.openvino_import import openvino
 
 InputPeaks = Mapping[str, list[float]]
@@ -17,8 +20,11 @@ _GELU_DIP = 0.17
 
 
 def runs_int8() -> bool:
-    """Only x86's kernels have been checked against float32."""
-    return platform.machine().lower() in ("x86_64", "amd64")
+    """On x86 with AVX-512 or AVX-VNNI. With AVX2 alone int8 is slower than float32, and no other CPU was checked."""
+    if platform.machine().lower() not in ("x86_64", "amd64") or os.environ.get(ISA_LIMIT, "").upper() == "AVX2":
+        return False
+    features = get_host_cpu_features()
+    return bool(features.get("avx512bw") or features.get("avxvnni"))
 
 
 def _input_steps(weight: np.ndarray, spans: np.ndarray) -> np.ndarray:
