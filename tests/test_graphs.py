@@ -11,6 +11,7 @@ from conftest import run_python
 from safetensors.numpy import save_file
 
 import spikedepth as sd
+from spikedepth.formats.images import resize_image
 from spikedepth.inference import cache, conversion
 from spikedepth.inference.checkpoint import Checkpoint
 from spikedepth.inference.cpu_engine import CpuEngine
@@ -141,6 +142,19 @@ def test_a_later_start_loads_the_compiled_model_of_the_same_weights_only(monkeyp
     assert np.allclose(depth_of(tmp_path / "doubled.safetensors", street.image), 2 * first, rtol=1e-3)
     monkeypatch.setattr(Graph, "bind", refuse)
     assert np.array_equal(depth_of("nrf", street.image), first)
+
+
+def test_photographs_of_many_shapes_share_one_compiled_model(monkeypatch, tmp_path, street):
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path))
+    compiled, compile_model = [], CpuEngine._compile
+    monkeypatch.setattr(CpuEngine, "_compile", lambda *given: compiled.append(given) or compile_model(*given))
+    model, network = sd.load_model("tiny", device="cpu", precision="float32"), sd.load_network("tiny")
+    for size in ((100, 100), (120, 60), (50, 150)):
+        image = resize_image(street.image, size)
+        with torch.no_grad():
+            expected = network(torch.tensor(image).permute(2, 0, 1)[None] / 255).depth[0].numpy()
+        assert np.median(np.abs(model.predict_image(image).depth / expected - 1)) < 0.02
+    assert len(compiled) == 1
 
 
 def test_the_cache_keeps_the_entries_that_were_used_last(monkeypatch, tmp_path):

@@ -22,6 +22,8 @@ from spikedepth.inference.quantisation import quantise, runs_int8
 from spikedepth.inference.weight_plans import follow
 
 _KEPT_SIZES = 6
+_VIDEO_SHAPES = ((3, 4), (9, 16))
+Shape = tuple[int, ...]
 
 
 def _prefers_bfloat16() -> bool:
@@ -76,17 +78,18 @@ class CpuEngine:
         is_last = name == "read_out"
         return Compiled(model, "f32" if is_last else self._dtype, callers, light=is_last)
 
-    def _compile(self, graph: bytes, shape: tuple[int, ...], callers: int) -> list[Compiled]:
+    def _compile(self, graph: bytes, shape: Shape | None, callers: int) -> list[Compiled]:
         stages = []
         for name, bound in zip(STAGES, self._bound(graph), strict=True):
             model = bound.clone()
-            model.reshape({"values": list(shape)})
-            shape = tuple(model.output().shape)
+            if shape:
+                model.reshape({"values": list(shape)})
+                shape = tuple(model.output().shape)
             stages.append(self._stage(name, model, callers))
         return stages
 
-    def _load(self, kind: InputKind, shape: tuple[int, ...], callers: int) -> list[Compiled]:
-        graph = self._graph(kind, None if self._checkpoint.settings.any_size else shape[2:])
+    def _load(self, kind: InputKind, shape: Shape | None, callers: int) -> list[Compiled]:
+        graph = self._graph(kind, shape[2:] if shape and not self._checkpoint.settings.any_size else None)
         key = hashlib.sha256(graph + repr([shape, self.description, callers, machine()]).encode()).hexdigest()[:16]
         entries = [f"{self._entry_prefix}-{key}-{stage}" for stage in STAGES]
         cached = [disk_cache.load(entry) for entry in entries]
@@ -100,10 +103,18 @@ class CpuEngine:
                     break
         return stages
 
-    def load(self, kind: InputKind, shape: tuple[int, ...]) -> list[Compiled]:
+    def _worth_own_model(self, kind: InputKind, shape: Shape) -> bool:
+        """A model for one shape is faster, but slow to compile, and a folder of photographs has dozens of shapes."""
+        settings = self._checkpoint.settings
+        if kind != "image" or not settings.any_size:
+            return True
+        return shape[2:] in (settings.input_size(video, spikes=False) for video in _VIDEO_SHAPES)
+
+    def load(self, kind: InputKind, shape: Shape) -> list[Compiled]:
         """Both stages for inputs of this shape, from memory, from the cache or newly compiled."""
+        fixed = shape if self._worth_own_model(kind, shape) else None
         with self._lock:
-            stages = self._compiled(kind, shape, min(pool_size(), self.workers))
+            stages = self._compiled(kind, fixed, min(pool_size(), self.workers))
             self.started = True
         return stages
 
