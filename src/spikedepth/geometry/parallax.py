@@ -190,7 +190,7 @@ def measure_motion(frame: Frame, camera: Camera, estimate: np.ndarray) -> Measur
     parallaxes = np.array([pair.parallax_px(*probes) for pair in pairs])
     total = np.zeros(size, np.float32)
     weights = np.zeros(size, np.float32)
-    headings = []
+    headings: list[np.ndarray] = []
     for share in _PARALLAX_SOUGHT[frame.kind]:
         if not (parallaxes > _LEAST_PARALLAX_PX).any():
             break

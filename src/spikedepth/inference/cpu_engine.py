@@ -108,7 +108,7 @@ class CpuEngine:
         settings = self._checkpoint.settings
         if kind != "image" or not settings.any_size:
             return True
-        return shape[2:] in (settings.input_size(video, spikes=False) for video in _VIDEO_SHAPES)
+        return any(shape[2:] == settings.input_size(video, spikes=False) for video in _VIDEO_SHAPES)
 
     def load(self, kind: InputKind, shape: Shape) -> list[Compiled]:
         """Both stages for inputs of this shape, from memory, from the cache or newly compiled."""
