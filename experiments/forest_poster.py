@@ -23,7 +23,7 @@ def main(
         Path | None, typer.Option(help="The official .mat files' folder, or train/ and test/ pairs.")
     ] = None,
     make3d: Annotated[Path | None, typer.Option(help="The folder with Train400Img, Test134 and their labels.")] = None,
-    retrain: Annotated[bool, typer.Option(help="Train on --nyu instead of scoring the shipped forest.")] = False,
+    retrain: Annotated[bool, typer.Option(help="Also train a forest on --nyu alone, as the poster did.")] = False,
     output: Output = FOLDER,
 ) -> None:
     folder = output / "poster"
@@ -31,12 +31,11 @@ def main(
         raise typer.BadParameter("Give --nyu, --make3d or both.")
     if nyu:
         study = Study(nyu, "nyu", folder)
-        rows = {
-            _PUBLISHED: [POSTER["nyu"]],
-            "The forest, ours": [study.scores(study.trained("nyu", "nrf", [], 0) if retrain else "nrf")],
-            "base, pretrained": [study.scores("base")],
-            CONSTANT: [study.constant_scores()],
-        }
+        rows = {_PUBLISHED: [POSTER["nyu"]]}
+        if retrain:
+            rows["Our forest, on NYU alone"] = [study.scores(study.trained("nyu", "nrf", [], 0))]
+        rows |= {f"{name}, as shipped": [study.scores(name)] for name in ("nrf", "base")}
+        rows[CONSTANT] = [study.constant_scores()]
         _write(folder, "nyu", rows, "NYU v2 test. Our rows: Eigen crop, up to 10 m.")
     if make3d:
         studies = {"C1": Study(make3d, "make3d", folder), "C2": Study(make3d, "make3d-c2", folder)}

@@ -2,7 +2,9 @@
 
 import drives
 import forest_poster
+import forest_sparse
 import motion_blur
+import numpy as np
 import pytest
 import window_and_slices
 from conftest import write_pairs
@@ -32,6 +34,13 @@ def test_the_constant_row_is_the_training_median(tmp_path):
     # One test frame is the training frame. The other has 2 m and 8 m swapped: Abs Rel 3 and 0.75.
     rel = table(tmp_path / "poster/poster-nyu.md")[forest_poster.CONSTANT][0]
     assert rel == pytest.approx((3 + 0.75) / 4, abs=0.01)
+
+
+@pytest.mark.parametrize("points", forest_sparse.DENSITIES.values())
+def test_thinned_labels_keep_so_many_true_points(points):
+    depth = np.random.default_rng(0).uniform(1, 5, (240, 320)).astype(np.float32)
+    sparse = forest_sparse.thinned(depth, points, np.random.default_rng(1))
+    assert (sparse == depth).sum() == points == np.isfinite(sparse).sum()
 
 
 def test_shake_harms_the_photograph_more_than_the_spikes(monkeypatch, tmp_path):

@@ -18,14 +18,15 @@ def test_path_probabilities_by_hand():
     assert route(logits, 2).flatten().tolist() == pytest.approx([0.4, 0.4, 0.02, 0.18])
 
 
-def test_all_windows_at_once_equal_one_at_a_time():
-    network = network_to_train(ForestSettings(trees=2, tree_height=4, channels=4, bilateral_radius=0), seed=0)
+@pytest.mark.parametrize("layout", ["tapered", "uniform"])
+def test_all_windows_at_once_equal_one_at_a_time(layout):
+    network = network_to_train(ForestSettings(node_layout=layout, channels=8, bilateral_radius=0), seed=0)
     picture = torch.rand(1, 3, 24, 40, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         for _ in range(30):  # gives the norms statistics of their own
             network.features(picture, ZOOM, False)
         for level in network.levels:
-            level.split_weight *= 5
+            level.split_weight *= 10
         together = network.eval().leaf_probabilities(network.features(picture, ZOOM, False))[0]
     assert together.std((2, 3)).max() > 0.05
     assert torch.allclose(together, literal_reach(network, picture), atol=1e-5)

@@ -38,8 +38,7 @@ def read_card(path: Path) -> Card:
         fields = json.loads(file.metadata()[METADATA_KEY])
         if fields["format_version"] > FORMAT_VERSION:
             raise SpikeDepthError(f"{path} has format {fields['format_version']}. Upgrade spikedepth to open it.")
-        if fields["format_version"] == 1:
-            fields["settings"] |= settings_class(fields["settings"]["architecture"]).format_1_values
+        fields["settings"] = settings_class(fields["settings"]["architecture"]).format_1_values | fields["settings"]
         return Card.model_validate(fields)
 
 

@@ -48,7 +48,7 @@ class ModelSettings(BaseModel):
     any_size: ClassVar[bool] = True
     """Whether frames are resized for the network, so that one graph serves them all. If not, it sees raw frames."""
     format_1_values: ClassVar[dict[str, Any]] = {}
-    """What a checkpoint of format 1 means by the fields that it lacks."""
+    """What a checkpoint means by the fields that it lacks, as one of format 1 does."""
 
     architecture: str
     near_m: PositiveFloat = 0.15
@@ -209,13 +209,17 @@ class ForestSettings(ModelSettings):
 
     takes_spikes = False
     uses_focal = False
+    format_1_values = {"node_layout": "uniform"}
 
     architecture: Literal["nrf"] = "nrf"
     near_m: PositiveFloat = 0.7
     far_m: PositiveFloat = 10.0
     trees: PositiveInt = 2
-    tree_height: int = Field(default=5, ge=2, le=12)
-    channels: Width = 32
+    tree_height: int = Field(default=4, ge=2, le=12)
+    node_layout: Literal["tapered", "uniform"] = "tapered"
+    """Whether nodes grow narrower and shallower towards the leaves."""
+    channels: Width = 64
+    """Of the widest nodes."""
     image_cells: Extent = 192
     bilateral_radius: int = Field(default=1, ge=0, le=8)
     bilateral_colour_sigma: PositiveFloat = 0.15
