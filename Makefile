@@ -10,7 +10,7 @@ TRAIN := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=4000000000 \
 NEW_PARTS := --set focal_input=true --set scale_uncertainty=true
 TEACHER := Intel/zoedepth-nyu-kitti
 
-.PHONY: demo test test-lowest benchmark graphs weights
+.PHONY: demo test test-gpu test-lowest benchmark graphs weights
 
 demo: .venv/installed
 	$(BIN)/spikedepth demo
@@ -19,10 +19,13 @@ test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q
+
+test-gpu: .venv/installed
+	$(BIN)/pytest -q tests/test_gpu.py
 
 test-lowest: .venv-lowest/installed
-	.venv-lowest/bin/pytest -q
+	CUDA_VISIBLE_DEVICES= .venv-lowest/bin/pytest -q
 
 graphs: .venv/installed
 	$(BIN)/python scripts/make_graphs.py
@@ -44,7 +47,10 @@ weights: .venv/installed
 		--extra runs/scenes --teacher runs/base-early --unlabelled $(PHOTOS) --steps 3000 --set seed=0
 	$(TRAIN) --recipe tiny-refine --from runs/tiny-early -o runs/tiny \
 		--extra runs/more-scenes --teacher runs/base-early --unlabelled $(PHOTOS)
-	$(TRAIN) --recipe nrf -o runs/nrf
+	$(BIN)/spikedepth simulate --layout stills --count 3000 --scene room --size 144x192 --focal 155.7 -o runs/rooms
+	$(TRAIN) --recipe nrf -o runs/nrf-nyu-alone
+	$(TRAIN) --recipe nrf-refine --from runs/nrf-nyu-alone -o runs/nrf \
+		--extra runs/rooms --teacher runs/base --unlabelled $(PHOTOS)/interiors
 	for name in base tiny nrf; do cp runs/$$name/model.safetensors src/spikedepth/weights/$$name.safetensors; done
 
 .venv/installed: pyproject.toml constraints.txt

@@ -57,10 +57,10 @@ def spike_t(folder: Path) -> Path:
     return path
 
 
-def per_window(model: sd.Model, path: Path) -> float:
-    """From the file to metres at full size, with the network on every window. stream.py times tracking."""
+def per_window(model: sd.Model, path: Path, every_window: bool = True) -> float:
+    """From the file to metres at full size. stream.py times tracking on moving scenes."""
     windows = len(sd.open_recording(path)) // model.window
-    return seconds(lambda: deque(model.stream(sd.open_recording(path), every_window=True), 0)) / windows
+    return seconds(lambda: deque(model.stream(sd.open_recording(path), every_window=every_window), 0)) / windows
 
 
 def command(*arguments: object, empty_cache: Path | None = None) -> tuple[float, float]:
@@ -188,13 +188,17 @@ def kernels(folder: Path) -> Rows:
 
 
 def gpu(folder: Path) -> Rows:
-    yield "Model on the GPU", "Windows a second", "Eager float32", "Ratio"
+    yield torch.cuda.get_device_name(), "`every_window`, a second", "Eager float32", "Tracked", "One window"
+    path = recording(folder, 40_000)
+    window = sd.open_recording(path)[:128]
     for name in ("base", "tiny", spike_t(folder)):
         network = inference_network(find_checkpoint(name)).cuda()
-        path = recording(folder, 20_000)
-        eager = per_window(sd.Model("eager", "", network.settings, TorchEngine(network, "float32")), path)
-        tuned = per_window(sd.load_model(name, device="cuda"), path)
-        yield Path(name).stem, f"{1 / tuned:.0f}", f"{1 / eager:.0f}", f"{eager / tuned:.1f}"
+        eager = sd.Model("eager", "", network.settings, TorchEngine(network, "float32"))
+        model = sd.load_model(name, device="cuda")
+        timed = path if network.settings.any_size else recording(folder, 6400)
+        each = per_window(model, timed), per_window(eager, recording(folder, 2560)), per_window(model, timed, False)
+        alone = seconds(lambda model=model: model.predict_spikes(window), 15)
+        yield f"`{Path(name).stem}`", *(f"{1 / time_s:.0f}" for time_s in each), f"{alone * 1e3:.1f} ms"
 
 
 def print_table(rows: Rows) -> None:

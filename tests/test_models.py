@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-import torch
 from conftest import SHARED, STILL, needs_shared
 
 import spikedepth as sd
@@ -61,15 +60,6 @@ def test_exact_cpu_path_and_gpu_code_path_agree(street_dat, name):
         for m in (model(name, device="cpu", precision="float32"), reference(name))
     )
     assert len(exact) == 3 and all(log_gap(*pair).max() < 5e-3 for pair in zip(exact, batched, strict=True))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-@pytest.mark.parametrize("name", ["base", "tiny"])
-def test_gpu_agrees_with_the_cpu(street_dat, name):
-    on_gpu, on_cpu = (
-        list(m.stream(street_dat, stride=8, every_window=True)) for m in (model(name, device="cuda"), reference(name))
-    )
-    assert all(log_gap(*pair).mean() < 0.02 for pair in zip(on_gpu, on_cpu, strict=True))
 
 
 @pytest.mark.parametrize("frames", [32, 77, 400])

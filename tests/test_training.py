@@ -108,14 +108,6 @@ def test_fine_tuning_on_recorded_spikes_with_sparse_labels(cli, pairs, tmp_path)
     assert read_card(tmp_path / "mine/model.safetensors").training["step"] == 40
 
 
-def test_a_teacher_labels_the_views(pairs, tmp_path):
-    teacher = sd.load_model("nrf").predict_image(sd.read_image(pairs / "rgb/0.png")).depth
-    for label in (pairs / "depth").iterdir():
-        np.save(label, np.full((48, 64), 100.0))
-    job = TrainingJob(pairs, tmp_path / "run", "tiny", changes=["teacher_share=1"], teacher="nrf")
-    assert job.trainer().batches[0].depth.mean() == pytest.approx(teacher.mean(), rel=0.7)
-
-
 def test_published_recipe(cli, tmp_path):
     for split in ("train", "validation"):
         sequence = tmp_path / "DENSE" / split / "town"

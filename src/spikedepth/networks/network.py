@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -39,6 +39,18 @@ class Batch:
     sharp: Tensor  # (B,) bool: a label whose edges follow the picture's
     published_loss: bool = False  # Spike-T's loss as its authors have it
     picture: Tensor | None = None  # (B, 1, H, W) the clean picture behind simulated spikes; NaN for recorded ones
+    label_unit: Tensor | None = None  # (B,) metres in one unit of `depth`, for networks that resize their input
+
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        tensors: dict[str, Any] = {name: change(v) for name, v in vars(self).items() if isinstance(v, Tensor)}
+        return replace(self, **tensors)
+
+    def to(self, device: torch.device) -> "Batch":
+        return self.mapped(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def pin_memory(self) -> "Batch":
+        """PyTorch's data loader calls this."""
+        return self.mapped(Tensor.pin_memory)
 
 
 Autocast = Callable[[], AbstractContextManager[object]]

@@ -43,6 +43,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         self.recipe = recipe
         self.settings = settings = recipe.settings
         self.steps = steps
+        self.rank = rank
         self._slots = range(rank, recipe.batch_size, processes)
         self._sources = sources
         length = recipe.unroll if settings.recurrent else 1
@@ -100,8 +101,6 @@ class Batches(torch.utils.data.Dataset[Batch]):
         source = self._sources[index]
         runs = self._runs[index]
         run = [sample.load().as_pinhole() for sample in runs[int(rng.integers(len(runs)))]]
-        if source.transform:
-            run = [source.transform(example, rng) for example in run]
         tone = max(source.least_tone, self.recipe.tone)
         if self.settings.any_size:
             zoom = random_zoom(min(source.most_zoom, self.recipe.zoom), rng)

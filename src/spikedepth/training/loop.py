@@ -28,6 +28,8 @@ from spikedepth.networks.layers import IntervalStretch
 from spikedepth.networks.network import Batch, DepthNetwork
 from spikedepth.networks.pretrained import WEIGHTS_NAME
 from spikedepth.training.batches import Batches
+from spikedepth.training.blends import Blends
+from spikedepth.training.feeding import feed
 from spikedepth.training.int8_calibration import input_peaks
 from spikedepth.training.optimizers import optimizers_for
 from spikedepth.training.recipes import Recipe
@@ -52,6 +54,7 @@ class TrainingData:
     """Whether the validation frames are the data set's own, and not held out by us."""
     fingerprints: list[str]
     """Of every frame that the model will have learnt from, so that `evaluate` can leave them out."""
+    blends: Blends | None = None
 
     @property
     def training(self) -> Sequence[Sample]:
@@ -78,9 +81,8 @@ class _Loss(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """A scalar, from a batch on any device."""
         device = next(self.network.parameters()).device
-        tensors: dict[str, Any] = {name: v.to(device) for name, v in vars(batch).items() if isinstance(v, Tensor)}
         autocast = partial(torch.autocast, device.type, self.dtype, self.dtype != torch.float32)
-        return self.network.loss(replace(batch, **tensors), autocast)
+        return self.network.loss(batch.to(device), autocast)
 
 
 def _accelerator(network: DepthNetwork, device: str) -> Accelerator:
@@ -111,7 +113,7 @@ class Trainer:
         self.epoch_steps = math.ceil(len(data.training) / recipe.batch_size)
         self.steps = recipe.epochs * self.epoch_steps if recipe.epochs else recipe.steps
         rank, processes = self.accelerator.process_index, self.accelerator.num_processes
-        self.batches = Batches(recipe, data.sources, self.steps, rank, processes)
+        self.batches = Batches(recipe, data.sources, math.ceil(self.steps / (1 + recipe.echoes)), rank, processes)
         dtype = fast_dtype(self.accelerator.device)
         # float16 would need loss scaling, so GPUs without bfloat16 train in float32.
         self._loss = _Loss(network, torch.float32 if dtype == torch.float16 else dtype)
@@ -145,8 +147,6 @@ class Trainer:
         with torch.random.fork_rng([self.accelerator.device] if self.accelerator.device.type == "cuda" else []):
             torch.manual_seed(hash((self.recipe.seed, self.step, self.accelerator.process_index)))
             loss = self._parallel_loss(batch)
-        if not loss.isfinite():
-            raise SpikeDepthError(f"The loss is {loss.item()} at step {self.step}. Try a lower learning_rate.")
         self.accelerator.backward(loss)
         if self.recipe.gradient_clip:
             self.accelerator.clip_grad_norm_(self.network.parameters(), self.recipe.gradient_clip)
@@ -155,9 +155,12 @@ class Trainer:
                 group["lr"] = group["share"] * self._learning_rate()
             optimizer.step()
             optimizer.zero_grad()
+        # Read last, since reading waits for the GPU. Spoilt weights are never saved.
+        if not math.isfinite(value := loss.item()):
+            raise SpikeDepthError(f"The loss is {value} at step {self.step}. Try a lower learning_rate.")
         self.step += 1
         self.network.after_step(self.step, reduce)
-        return loss.item()
+        return value
 
     @torch.no_grad()
     def _validation_loss(self) -> float:
@@ -216,10 +219,6 @@ class Trainer:
 
     def _run(self, curves: SummaryWriter | None, on_step: Callable[[float | None], None]) -> None:
         checks = {math.ceil(self.steps * k / self.recipe.validations) for k in range(1, self.recipe.validations + 1)}
-        workers = 8 if self.accelerator.device.type == "cuda" and not self.data.record["teacher"] else 0
-        loader = torch.utils.data.DataLoader(
-            self.batches, None, sampler=range(self.step, self.steps), num_workers=workers, generator=torch.Generator()
-        )
 
         def record(values: dict[str, float]) -> None:
             if curves:
@@ -235,7 +234,7 @@ class Trainer:
             check()
         self._training_mode()
         saved = time.monotonic()
-        for batch in loader:
+        for batch in feed(self.batches, range(self.step, self.steps), self.accelerator.device, self.data.blends):
             loss = self._train_step(batch)
             record({"training/loss": loss})
             on_step(loss)

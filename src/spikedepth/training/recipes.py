@@ -44,8 +44,10 @@ class Recipe(BaseModel):
     """Train on this share of the training frames, drawn by the seed."""
     extra_share: float = Field(default=0.45, ge=0, le=1)
     unlabelled_share: float = Field(default=0.3, ge=0, le=1)
-    teacher_share: float = Field(default=0.5, ge=0, le=1)
-    """For a teacher with no unlabelled pictures: how much of the main data is blends that it labels."""
+    teacher_share: float | None = Field(default=None, ge=0, le=1)
+    """How many examples give way to blends that the teacher labels: half, or none if it has pictures to label."""
+    echoes: int = Field(default=0, ge=0, le=8)
+    """How many later steps use each batch again. A GPU takes batches far faster than CPUs can simulate spikes."""
     spike_share: float = Field(default=0.5, ge=0, le=1)
     """The share of batches given as spikes, for models that take both kinds of input."""
     tone: float = 0.6
@@ -84,6 +86,8 @@ _SHIPPED: dict[str, Any] = {"validation_share": 0.08, "store_half": True}
 _ANY_CAMERA = _SHIPPED | {"vary_shape": True, "zoom": 3.4, "best_by": "step", "extra_share": 0.36}
 _TINY = _ANY_CAMERA | {"batch_size": 8, "backbone_rate": 0.5, "spike_share": 0.6, "validations": 1}
 _REFINE = _ANY_CAMERA | {"seed": 1, "spike_share": 0.6, "validations": 1}
+_LONG = _REFINE | {"seed": 2}
+_FOREST = _SHIPPED | {"batch_size": 8, "tone": 0.9, "zoom": 1.6, "best_by": "step"}
 
 RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
     "base": ("base", _ANY_CAMERA | {"steps": 6400, "backbone_rate": 0.7, "cells": (0.6, 1.0), "image_area": 0.65}),
@@ -101,10 +105,25 @@ RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
         | {"steps": 11_000, "learning_rate": 1.4e-3, "weight_decay": 0.08, "cells": (0.7, 1.0), "zoom": 2.4}
         | {"extra_share": 0.34, "unlabelled_share": 0.28, "teacher_share": 0.35},
     ),
-    "nrf": (
+    "nrf": ("nrf", _FOREST | {"steps": 7000, "learning_rate": 4e-3, "weight_decay": 0.15}),
+    # The last stages of the shipped weights, sized for a GPU.
+    "base-long": (
+        "base",
+        _LONG
+        | {"steps": 8000, "batch_size": 24, "learning_rate": 9e-4, "backbone_rate": 0.7, "image_area": 0.75}
+        | {"extra_share": 0.34, "unlabelled_share": 0.28, "echoes": 2},
+    ),
+    "tiny-long": (
+        "tiny",
+        _LONG
+        | {"steps": 20_000, "batch_size": 40, "learning_rate": 1.6e-3, "backbone_rate": 0.7, "zoom": 3.0}
+        | {"extra_share": 0.27, "unlabelled_share": 0.36, "teacher_share": 0.5, "echoes": 4},
+    ),
+    "nrf-long": (
         "nrf",
-        _SHIPPED
-        | {"steps": 3000, "batch_size": 8, "learning_rate": 3e-3, "weight_decay": 0.1, "validations": 3, "zoom": 1.4},
+        _FOREST
+        | {"steps": 20_000, "batch_size": 40, "learning_rate": 4e-3, "validations": 1}
+        | {"extra_share": 0.25, "unlabelled_share": 0.3, "teacher_share": 0.4, "echoes": 4},
     ),
     "spike-t-published": ("spike-t", _FULL_FRAME | AS_PUBLISHED),
 }

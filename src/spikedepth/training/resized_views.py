@@ -39,13 +39,17 @@ def resized_view(
     tone: float,
     rng: np.random.Generator,
 ) -> dict[str, np.ndarray]:
-    """`inputs` (C, *size); `depth` (1, h, w) for the canonical camera; `zoom`; and for spikes the clean `picture`."""
+    """One example's part of each array in a `Batch`. Its `inputs` are (C, *size)."""
     view = View.largest(example.camera.size, size, zoom, rng.beta(2, 2), rng.random())
     depth = example.depth[view.pixels(example.depth.shape)]
     camera = view.camera(example.camera, size)
     label = resize_label(depth, settings.output_size(size))[None]
-    canonical = label / np.float32(camera.zoom if settings.uses_focal else zoom)
-    arrays = {"depth": np.where(label >= FAR_M, np.inf, canonical), "zoom": np.array(camera.zoom, np.float32)}
+    unit = np.array(camera.zoom if settings.uses_focal else zoom, np.float32)
+    arrays = {
+        "depth": np.where(label >= FAR_M, np.inf, label / unit),
+        "label_unit": unit,
+        "zoom": np.array(camera.zoom, np.float32),
+    }
     if not spikes:
         image = _picture(example, view, size, tone, rng)
         if rng.random() < 0.12 * tone:

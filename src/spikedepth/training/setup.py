@@ -19,7 +19,8 @@ from spikedepth.formats.calibration import Lens
 from spikedepth.formats.depth_files import DEPTH_SUFFIXES
 from spikedepth.formats.folders import files_under
 from spikedepth.formats.images import IMAGE_SUFFIXES
-from spikedepth.inference.loading import load_model
+from spikedepth.inference.loading import inference_network, load_model
+from spikedepth.inference.onnx_engine import OnnxEngine
 from spikedepth.networks.card import AUTHORS_SUFFIXES, DEFAULT_MODEL, STATE_NAME, find_checkpoint, read_card
 from spikedepth.networks.checkpoints import build_network, load_network, network_to_train
 from spikedepth.networks.network import DepthNetwork
@@ -30,6 +31,7 @@ from spikedepth.readers.sensors import Sensors
 from spikedepth.readers.source import Selection
 from spikedepth.simulation.shots import STILLS_NOTE
 from spikedepth.spikes.recording import RECORDING_SUFFIXES
+from spikedepth.training.blends import Blends, labeller
 from spikedepth.training.loop import Trainer, TrainingData
 from spikedepth.training.measuring import measured_frames
 from spikedepth.training.recipes import Recipe, adjusted, fine_tuning_recipe, recipe_named
@@ -41,6 +43,7 @@ _UNLABELLED = option("unlabelled", "--unlabelled")
 _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *DEPTH_SUFFIXES, *RECORDING_SUFFIXES, ".json", ".yaml", ".yml", ".txt", ".mat"}
 _GENERATED_ZOOM = 1.3  # generated scenes bring their own lenses
 _UNLABELLED_ZOOM = 2.8
+_BLEND_SHARE = 0.5
 
 
 def _labels_in(folder: Path) -> Labels:
@@ -52,7 +55,7 @@ def _extended(network: DepthNetwork, recipe: Recipe, backbone: Path | None) -> D
     old, new = network.settings, recipe.settings
     if new == old:
         return network
-    absent = {name for name, value in old.format_1_values.items() if getattr(old, name) == value}
+    absent = {name for name in old.format_1_values if not getattr(old, name)}
     if changed := set(ownership.differences(old.model_dump(), new.model_dump())) - absent:
         raise SpikeDepthError(
             f"A trained model's network settings cannot be changed ({', '.join(sorted(changed))}). "
@@ -119,14 +122,18 @@ class TrainingJob:
         left = 1 - sum(source.share for source in others)
         if left < 0:
             raise SpikeDepthError("extra_share and unlabelled_share add up to more than 1.")
-        if teacher and not self.unlabelled:
-            if not all(sample.has_image for sample in main.samples):
-                raise SpikeDepthError("A teacher labels photographs, and the data has spikes only.")
-            blend = partial(teacher.blend, main.samples)
-            share = left * recipe.teacher_share
-            others.append(Source("blends", main.samples, share, teacher.labels, transform=blend))
-            left -= share
         return [replace(main, share=left), *others]
+
+    def _blends(self, recipe: Recipe, teacher: Teacher | None) -> Blends | None:
+        share = recipe.teacher_share
+        if share is None:
+            share = 0 if self.unlabelled else _BLEND_SHARE
+        if not (self.teacher and teacher and share):
+            return None
+        model = teacher.model
+        is_network = model.settings.any_size and not isinstance(model.engine, OnnxEngine)
+        source = inference_network(find_checkpoint(self.teacher), self.backbone) if is_network else model
+        return Blends(labeller(source), teacher.own_labels, share)
 
     def _files(self) -> dict[str, Any]:
         """What changes when any picture, label or camera file does."""
@@ -179,7 +186,9 @@ class TrainingJob:
         seen = {sample.fingerprint for source in sources for sample in source.samples if sample.fingerprint}
         if start and start.suffix not in AUTHORS_SUFFIXES:
             seen.update(read_card(start).training.get("training_frames", ()))
-        return TrainingData(sources, validation, protocol, record, has_split, sorted(seen))
+        return TrainingData(
+            sources, validation, protocol, record, has_split, sorted(seen), self._blends(recipe, teacher)
+        )
 
     def _refuse_ignored(self, trainer: Trainer) -> None:
         settings = trainer.recipe.settings
@@ -195,7 +204,7 @@ class TrainingJob:
             "validation_share": (not trainer.data.has_split, "data with no validation split"),
             "extra_share": ("extra" in names, option("extra", "--extra")),
             "unlabelled_share": ("unlabelled" in names, f"{_UNLABELLED} beside labelled data"),
-            "teacher_share": ("blends" in names, f"{_TEACHER} without {_UNLABELLED}"),
+            "teacher_share": (bool(self.teacher), _TEACHER),
         }
         given = {change.partition("=")[0] for change in self.changes}
         for fields, (met, need) in needs.items():

@@ -1,12 +1,10 @@
 """Where training examples come from, and what their labels are good for."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from spikedepth.datasets.samples import Example, Sample
+from spikedepth.datasets.samples import Sample
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,6 @@ def taught_by(sharp: bool) -> Labels:
     return Labels(sharp, scale_weight=0.9)
 
 
-Transform = Callable[[Example, np.random.Generator], Example]
-
-
 @dataclass(frozen=True)
 class Source:
     name: str
@@ -58,4 +53,3 @@ class Source:
     """The least strength of photometric changes."""
     wide_views: bool = False
     """Whether to favour it for very wide frames, of which a strip of an ordinary photograph shows little."""
-    transform: Transform | None = None

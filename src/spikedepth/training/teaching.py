@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -21,7 +21,7 @@ from spikedepth.formats.images import IMAGE_SUFFIXES, read_image, resize_image
 from spikedepth.geometry.pinhole_view import pinhole_view
 from spikedepth.inference.model import Model
 from spikedepth.ownership import cache_root
-from spikedepth.resampling import resize, resize_nearest
+from spikedepth.resampling import resize_nearest
 from spikedepth.training.sources import ANCHORED_SHAPE, SHAPE, Labels, taught_by
 
 Track = Callable[[Iterable[Any], int | None], Iterable[Any]]
@@ -63,10 +63,13 @@ class Teacher:
         self._anchor = anchor if usable else None
 
     @property
+    def own_labels(self) -> Labels:
+        """What its depth is good for without the anchor."""
+        return taught_by(self.model.settings.sharp) if self.model.settings.uses_focal else SHAPE
+
+    @property
     def labels(self) -> Labels:
-        if self.model.settings.uses_focal:
-            return taught_by(self.model.settings.sharp)
-        return ANCHORED_SHAPE if self._anchor else SHAPE
+        return ANCHORED_SHAPE if self._anchor else self.own_labels
 
     @cached_property
     def _folder(self) -> Path:
@@ -122,13 +125,3 @@ class Teacher:
         for sample in track(samples[start:] + samples[:start], len(samples)):
             sample.load()
         return samples
-
-    def blend(self, samples: Sequence[Sample], example: Example, rng: np.random.Generator) -> Example:
-        """A picture that is in no data set, blended from `example` and one of `samples`, with its label."""
-        other = samples[int(rng.integers(len(samples)))].load()
-        assert example.image is not None and other.image is not None
-        size = example.camera.size
-        # The share of the second picture drifts across the frame, so that each is clear somewhere.
-        share = resize(rng.uniform(-0.6, 1.2, (2, 3)), size).clip(0, 1)[..., None]
-        image = (example.image * (1 - share) + resize_image(other.image, size) * share).astype(np.uint8)
-        return Example(self.model.predict_image(image, example.camera).depth, example.camera, image)
