@@ -1,4 +1,6 @@
 import math
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ import torch
 from literal_forest import literal_reach
 from scipy import optimize, stats
 
-from spikedepth.networks.checkpoints import network_to_train
+from spikedepth.networks.checkpoints import load_network, network_to_train, save_network
 from spikedepth.networks.forest import Leaves, bilateral, route
 from spikedepth.networks.settings import ForestSettings
 
@@ -61,3 +63,16 @@ def test_bilateral_weights_by_hand():
     assert smoothed.tolist() == pytest.approx([1 - neighbour, neighbour, 0], abs=1e-6)
     smoothed[1].backward()  # a label at the middle pixel trains the neighbour that looks like it, and not the other
     assert values.grad.flatten().tolist() == pytest.approx([neighbour, 1 - neighbour, 0], abs=1e-6)
+
+
+def test_joined_forests_keep_every_tree(tmp_path):
+    forests = [network_to_train(ForestSettings(channels=8, trees=trees), seed=trees).eval() for trees in (1, 2)]
+    paths = [tmp_path / f"{name}.safetensors" for name in ("joined", "first", "second")]
+    for forest, path in zip(forests, paths[1:], strict=True):
+        save_network(forest, path)
+    runpy.run_path(Path(__file__).parents[1] / "scripts/join_forests.py")["join"](*paths)
+    picture = torch.rand(1, 3, 24, 40)
+    joined, *apart = (
+        forest.leaf_probabilities(forest.features(picture, ZOOM, False)) for forest in map(load_network, paths)
+    )
+    assert torch.allclose(joined, torch.cat(apart, 1), atol=1e-6)
