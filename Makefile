@@ -9,6 +9,7 @@ TRAIN := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=4000000000 \
 	$(BIN)/spikedepth train $(NYU)/train --protocol nyu
 NEW_PARTS := --set focal_input=true --set scale_uncertainty=true
 TEACHER := Intel/zoedepth-nyu-kitti
+INDOORS = --extra runs/rooms --teacher runs/base --unlabelled $(PHOTOS)/interiors
 
 .PHONY: demo test test-gpu test-lowest benchmark graphs weights
 
@@ -48,9 +49,11 @@ weights: .venv/installed
 	$(TRAIN) --recipe tiny-refine --from runs/tiny-early -o runs/tiny \
 		--extra runs/more-scenes --teacher runs/base-early --unlabelled $(PHOTOS)
 	$(BIN)/spikedepth simulate --layout stills --count 3000 --scene room --size 144x192 --focal 155.7 -o runs/rooms
-	$(TRAIN) --recipe nrf -o runs/nrf-nyu-alone
-	$(TRAIN) --recipe nrf-refine --from runs/nrf-nyu-alone -o runs/nrf \
-		--extra runs/rooms --teacher runs/base --unlabelled $(PHOTOS)/interiors
+	for seed in 1 2; do \
+		$(TRAIN) --recipe nrf-mixed --set seed=$$seed -o runs/nrf-$$seed $(INDOORS) || exit; done
+	test -f runs/nrf-joined.safetensors || \
+		$(BIN)/python scripts/join_forests.py runs/nrf-joined.safetensors runs/nrf-1 runs/nrf-2
+	$(TRAIN) --recipe nrf-refine --from runs/nrf-joined.safetensors -o runs/nrf $(INDOORS)
 	for name in base tiny nrf; do cp runs/$$name/model.safetensors src/spikedepth/weights/$$name.safetensors; done
 
 .venv/installed: pyproject.toml constraints.txt

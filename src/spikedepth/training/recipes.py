@@ -86,8 +86,8 @@ _SHIPPED: dict[str, Any] = {"validation_share": 0.08, "store_half": True}
 _ANY_CAMERA = _SHIPPED | {"vary_shape": True, "zoom": 3.4, "best_by": "step", "extra_share": 0.36}
 _TINY = _ANY_CAMERA | {"batch_size": 8, "backbone_rate": 0.5, "spike_share": 0.6, "validations": 1}
 _REFINE = _ANY_CAMERA | {"seed": 1, "spike_share": 0.6, "validations": 1}
-_LONG = _REFINE | {"seed": 2}
 _FOREST = _SHIPPED | {"batch_size": 8, "tone": 0.9, "zoom": 1.6, "best_by": "step"}
+_MIXED_FOREST = _FOREST | {"weight_decay": 0.1, "extra_share": 0.25, "unlabelled_share": 0.2}
 
 RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
     "base": ("base", _ANY_CAMERA | {"steps": 6400, "backbone_rate": 0.7, "cells": (0.6, 1.0), "image_area": 0.65}),
@@ -106,25 +106,8 @@ RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
         | {"extra_share": 0.34, "unlabelled_share": 0.28, "teacher_share": 0.35},
     ),
     "nrf": ("nrf", _FOREST | {"steps": 7000, "learning_rate": 4e-3, "weight_decay": 0.15}),
-    # The last stages of the shipped weights, sized for a GPU.
-    "base-long": (
-        "base",
-        _LONG
-        | {"steps": 8000, "batch_size": 24, "learning_rate": 9e-4, "backbone_rate": 0.7, "image_area": 0.75}
-        | {"extra_share": 0.34, "unlabelled_share": 0.28, "echoes": 2},
-    ),
-    "tiny-long": (
-        "tiny",
-        _LONG
-        | {"steps": 20_000, "batch_size": 40, "learning_rate": 1.6e-3, "backbone_rate": 0.7, "zoom": 3.0}
-        | {"extra_share": 0.27, "unlabelled_share": 0.36, "teacher_share": 0.5, "echoes": 4},
-    ),
-    "nrf-long": (
-        "nrf",
-        _FOREST
-        | {"steps": 20_000, "batch_size": 40, "learning_rate": 4e-3, "validations": 1}
-        | {"extra_share": 0.25, "unlabelled_share": 0.3, "teacher_share": 0.4, "echoes": 4},
-    ),
+    "nrf-mixed": ("nrf", _MIXED_FOREST | {"steps": 15_000, "learning_rate": 4e-3}),
+    "nrf-refine": ("nrf", _MIXED_FOREST | {"steps": 600, "learning_rate": 3e-4, "validations": 1}),
     "spike-t-published": ("spike-t", _FULL_FRAME | AS_PUBLISHED),
 }
 """Each recipe's architecture, and where it departs from the defaults. Every other architecture is a recipe too."""
