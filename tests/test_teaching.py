@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+from test_training import SMALL_SPIKE_T
 
 import spikedepth as sd
 from spikedepth.formats.calibration import Lens
@@ -51,6 +52,21 @@ def test_unlabelled_pictures_join_the_batches(pairs, photographs, tmp_path):
     batch = job.trainer().batches[0]
     assert 3 < batch.shape_only.sum() < 13
     assert (batch.scale_weight[batch.shape_only] < 1).all() and (batch.scale_weight[~batch.shape_only] == 1).all()
+
+
+def test_spike_t_learns_from_a_teachers_metres_and_not_from_blends_or_shape(photographs, pairs, tmp_path):
+    def trainer(data, teacher, unlabelled):
+        changes = [*SMALL_SPIKE_T, "steps=2", "validations=1", "crop=224", "batch_size=1"]
+        job = TrainingJob(data, tmp_path / "run", None, "spike-t", changes, teacher=teacher, unlabelled=unlabelled)
+        return job.trainer()
+
+    with pytest.raises(sd.SpikeDepthError, match="cannot learn from blends"):
+        trainer(pairs, "tiny", None)
+    with pytest.raises(sd.SpikeDepthError, match="uses the focal length"):
+        trainer(photographs, "nrf", photographs)
+    taught = trainer(photographs, "tiny", photographs)
+    assert taught.batches[0].depth.isinf().any()  # the sky
+    assert np.isfinite(taught.run().scores[2]["spikes"]["abs_rel"])
 
 
 def test_training_on_unlabelled_pictures_alone_says_so(cli, photographs, tmp_path):

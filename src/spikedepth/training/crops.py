@@ -9,6 +9,7 @@ from spikedepth.camera import Size
 from spikedepth.datasets.augmentation import random_spikes, vary_photograph
 from spikedepth.datasets.samples import Example, Sample
 from spikedepth.datasets.views import View
+from spikedepth.depth import FAR_M
 from spikedepth.errors import SpikeDepthError
 from spikedepth.networks.inputs import event_input, image_input
 from spikedepth.networks.settings import ModelSettings
@@ -52,7 +53,8 @@ def _frame(
         view = View.largest(example.camera.size, SENSOR_SIZE)
         image = vary_photograph(view.image(example.image, SENSOR_SIZE), rng, tone)
         depth = depth[view.pixels(depth.shape)]
-        spikes, _ = random_spikes(image, depth, view.camera(example.camera, SENSOR_SIZE), settings.usual_window, rng)
+        camera = view.camera(example.camera, SENSOR_SIZE)
+        spikes, _ = random_spikes(image, depth.clip(max=FAR_M), camera, settings.usual_window, rng)
     settings.check_window(len(spikes))
     return spikes.unpack(), depth
 

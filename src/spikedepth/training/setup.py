@@ -135,6 +135,16 @@ class TrainingJob:
         source = inference_network(find_checkpoint(self.teacher), self.backbone) if is_network else model
         return Blends(labeller(source), teacher.own_labels, share)
 
+    def _check_full_frame_teaching(self, recipe: Recipe, teacher: Teacher) -> None:
+        name = recipe.settings.architecture
+        if not self.unlabelled or recipe.teacher_share:
+            raise SpikeDepthError(
+                f"{name} cannot learn from blends. Give the teacher pictures to label with {_UNLABELLED}, "
+                "and leave out teacher_share."
+            )
+        if teacher.labels.shape_only:
+            raise SpikeDepthError(f"{name} needs a teacher that uses the focal length, such as base.")
+
     def _files(self) -> dict[str, Any]:
         """What changes when any picture, label or camera file does."""
         runs = {state.parent for state in self.data.rglob(STATE_NAME)} | {self.folder}
@@ -151,7 +161,7 @@ class TrainingJob:
         how = protocol.dataset_options(self.lens, self.depth_scale, recipe.settings.usual_window)
         teacher = self._teacher(start)
         if teacher and not recipe.settings.any_size:
-            raise SpikeDepthError(f"{recipe.settings.architecture} learns from measured labels only, not a teacher's.")
+            self._check_full_frame_teaching(recipe, teacher)
         training: Sequence[Sample]
         validation: Sequence[Sample] = []
         if self.sensors:
