@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 NYU ?= ../shared/data/nyu-v2
 PHOTOS ?= ../shared/data/photos
 FIRST_RELEASE := e8ecb5f

@@ -63,7 +63,7 @@ class DriveStudy(Study):
     """None for the published size and schedule."""
 
     @classmethod
-    def open(cls, data: Path | None, output: Path, steps: int) -> "DriveStudy":
+    def open(cls, data: Path | None, output: Path, steps: int) -> DriveStudy:
         if data:
             return cls(data, "dense", output / "dense")
         return cls(write_splits(output / "drives/data", _SMALL_DRIVES, SMALL_SIZE), "dense", output / "drives", steps)

@@ -5,6 +5,7 @@ from test_training import SMALL_FOREST
 
 import spikedepth as sd
 from spikedepth.networks.network import Batch
+from spikedepth.training import feeding
 from spikedepth.training.blends import Blends, labeller
 from spikedepth.training.feeding import feed
 from spikedepth.training.setup import TrainingJob
@@ -28,6 +29,15 @@ def test_echoes_use_each_batch_again_and_resume_anywhere(pairs, tmp_path):
     assert len({batch.inputs.flatten().sort().values.numpy().tobytes() for batch in whole}) == 50
     resumed = fed(trainer, range(121, 150))
     assert all(torch.equal(a.inputs, b.inputs) for a, b in zip(whole[121:], resumed, strict=True))
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_worker_processes_give_the_same_batches(pairs, tmp_path, monkeypatch):
+    job = TrainingJob(pairs, tmp_path / "run", "tiny", changes=["steps=4"], teacher="nrf", unlabelled=pairs / "rgb")
+    trainer = job.trainer()
+    alone = fed(trainer, range(1, 4))
+    monkeypatch.setattr(feeding, "_worker_count", lambda device: 1)
+    assert all(torch.equal(a.inputs, b.inputs) for a, b in zip(alone, fed(trainer, range(1, 4)), strict=True))
 
 
 def test_a_teacher_labels_its_share_of_the_batch(pairs, tmp_path):

@@ -143,7 +143,7 @@ def test_files_of_several_frames_are_video(tmp_path, suffix, step_s):
     assert is_video(path) and describe_video(path)["frames"] == 3
     times, pictures = zip(*read_video(path), strict=True)
     assert times == pytest.approx([0, step_s, 2 * step_s])
-    assert max(map(error, pictures, frames)) == 0
+    assert max(map(error, pictures, frames, strict=True)) == 0
     with pytest.warns(sd.SpikeDepthWarning, match="3 frames"):
         assert error(sd.read_image(path), GREY) == 0
 

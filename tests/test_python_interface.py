@@ -1,5 +1,6 @@
 """What docs/python.md promises beyond prediction itself."""
 
+import inspect
 import io
 import pickle
 import sys
@@ -29,6 +30,15 @@ def recurrent_checkpoint(tmp_path_factory):
 
 def test_every_public_name_exists():
     assert all(getattr(sd, name).__name__ == name for name in sd.__all__)
+
+
+@pytest.mark.parametrize("name", [name for name in sd.__all__ if not name.startswith("SpikeDepth")])
+def test_public_signatures_can_be_inspected(name):
+    # Annotations are evaluated only now, and fail if they use a name imported just for the type checker.
+    public = getattr(sd, name)
+    assert inspect.signature(public).parameters
+    for _, method in inspect.getmembers(public, inspect.isfunction):
+        inspect.signature(method)
 
 
 def test_a_used_model_pickles(tiny, street, result):

@@ -90,14 +90,14 @@ class Camera:
         object.__setattr__(self, "_mask_sha256", hashlib.sha256(np.packbits(mask).tobytes()).hexdigest())
 
     @classmethod
-    def from_focal(cls, size: Size, focal_px: float | None, source: str = "given") -> "Camera":
+    def from_focal(cls, size: Size, focal_px: float | None, source: str = "given") -> Camera:
         """A centred camera with square pixels. Without a focal length, the field of view is assumed."""
         if focal_px is None:
             return cls.from_fov(size, ASSUMED_FOV_DEG, "assumed")
         return cls(size, float(focal_px), float(focal_px), (size[1] - 1) / 2, (size[0] - 1) / 2, source)
 
     @classmethod
-    def from_fov(cls, size: Size, fov_deg: float, source: str = "given") -> "Camera":
+    def from_fov(cls, size: Size, fov_deg: float, source: str = "given") -> Camera:
         """A centred camera with a horizontal field of view in degrees."""
         if not NARROWEST_FOV_DEG < fov_deg < WIDEST_FOV_DEG:
             raise SpikeDepthError(
@@ -137,7 +137,7 @@ class Camera:
         """Focal length over that of the canonical camera, whose focal length is sqrt(height * width)."""
         return self.focal_px / math.sqrt(self.size[0] * self.size[1])
 
-    def resized(self, size: Size) -> "Camera":
+    def resized(self, size: Size) -> Camera:
         """The same view at another resolution."""
         down = size[0] / self.size[0]
         across = size[1] / self.size[1]
@@ -150,7 +150,7 @@ class Camera:
         cy = (self.cy + 0.5) * down - 0.5
         return replace(self, size=size, fx=self.fx * across, fy=self.fy * down, cx=cx, cy=cy, mask=mask)
 
-    def cropped(self, rows: slice, columns: slice) -> "Camera":
+    def cropped(self, rows: slice, columns: slice) -> Camera:
         """The camera of `frame[rows, columns]`."""
         top, bottom, _ = rows.indices(self.size[0])
         left, right, _ = columns.indices(self.size[1])

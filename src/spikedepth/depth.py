@@ -85,7 +85,7 @@ class DepthMap:
         named = {"depth": self.depth, "low": self.low, "high": self.high}
         return {name: plane for name, plane in named.items() if plane is not None}
 
-    def scaled(self, factor: float | np.ndarray) -> "DepthMap":
+    def scaled(self, factor: float | np.ndarray) -> DepthMap:
         """The same map with every distance multiplied by `factor`, a number or one per pixel."""
         depth, low, high = (None if a is None else a * np.float32(factor) for a in (self.depth, self.low, self.high))
         assert depth is not None

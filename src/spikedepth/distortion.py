@@ -16,7 +16,7 @@ _LARGEST_MISS_PX = 0.1
 _BATCH = 4096
 
 
-def project(camera: "Camera", rays: np.ndarray) -> np.ndarray:
+def project(camera: Camera, rays: np.ndarray) -> np.ndarray:
     """The (..., 2) pixels at which (..., 2) float `rays` land."""
     lens = camera.matrix, np.array(camera.distortion)
     flat = rays.reshape(-1, 1, 2)
@@ -28,7 +28,7 @@ def project(camera: "Camera", rays: np.ndarray) -> np.ndarray:
     return np.concatenate(pixels).reshape(rays.shape)
 
 
-def rays_through(camera: "Camera", pixels: np.ndarray) -> np.ndarray:
+def rays_through(camera: Camera, pixels: np.ndarray) -> np.ndarray:
     """(N, 2) rays through (N, 2) pixels. NaN where the lens model has none, or it is 90 degrees or more off axis."""
     pixels = np.asarray(pixels, np.float64)
     lens = camera.matrix, np.array(camera.distortion)
@@ -43,7 +43,7 @@ def rays_through(camera: "Camera", pixels: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def pixel_rays(camera: "Camera") -> np.ndarray:
+def pixel_rays(camera: Camera) -> np.ndarray:
     """(H, W, 2) float32, read-only: `rays_through` every pixel."""
     height, width = camera.size
     step = math.ceil(math.sqrt(height * width / _SOLVED_PIXELS))

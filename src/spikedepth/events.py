@@ -28,7 +28,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.time_s)
 
-    def __getitem__(self, chosen: slice) -> "Events":
+    def __getitem__(self, chosen: slice) -> Events:
         return Events(self.time_s[chosen], self.x[chosen], self.y[chosen], self.polarity[chosen])
 
     @property
@@ -36,7 +36,7 @@ class Events:
         """The smallest frame that holds them all."""
         return int(self.y.max(initial=0)) + 1, int(self.x.max(initial=0)) + 1
 
-    def packets(self, duration_s: float = PACKET_S) -> Iterator[tuple[float, "Events"]]:
+    def packets(self, duration_s: float = PACKET_S) -> Iterator[tuple[float, Events]]:
         """Each whole span of `duration_s`, with the time of its end from the first event."""
         if not 0 < duration_s < math.inf:
             raise SpikeDepthError(f"A packet of events must last more than 0 s, not {duration_s:g}.")

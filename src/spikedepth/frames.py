@@ -49,7 +49,7 @@ class Frame:
     """From a bag: the name of the camera's axes."""
 
     @classmethod
-    def of_window(cls, spikes: PackedFrames, first: int, rate_hz: float, camera: Camera) -> "Frame":
+    def of_window(cls, spikes: PackedFrames, first: int, rate_hz: float, camera: Camera) -> Frame:
         """For a window whose first spike frame is number `first` of the recording."""
         return cls(spikes, (first + len(spikes) / 2) / rate_hz, camera)
 

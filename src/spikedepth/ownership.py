@@ -137,7 +137,7 @@ class Claim:
     def _read_receipt(self) -> dict[str, Any]:
         try:
             return dict(json.loads(self._receipt.read_bytes()))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return {"command": None, "files": {}}
 
     def _write_receipt(self, files: dict[str, Any]) -> None:

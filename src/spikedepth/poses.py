@@ -53,7 +53,7 @@ class Trajectory:
     """What messages call it."""
 
     @classmethod
-    def from_rows(cls, rows: np.ndarray, name: str = "the poses") -> "Trajectory":
+    def from_rows(cls, rows: np.ndarray, name: str = "the poses") -> Trajectory:
         """From (N, 8) rows of t tx ty tz qx qy qz qw, in any order. Of rows with one time, the first counts."""
         rows = np.asarray(rows, np.float64)
         if rows.ndim != 2 or rows.shape[1] != 8 or not np.isfinite(rows).all():

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _SIMULATION = "Simulated spikes"
 
 
-def _from_every_process(frames: list["FrameScores"]) -> list["FrameScores"]:
+def _from_every_process(frames: list[FrameScores]) -> list[FrameScores]:
     if process_share()[1] > 1:
         import torch
         from accelerate import PartialState
@@ -27,7 +27,7 @@ def _from_every_process(frames: list["FrameScores"]) -> list["FrameScores"]:
     return sorted(frames, key=lambda frame: frame.name)
 
 
-def _print(results: list["Result"], as_json: bool) -> None:
+def _print(results: list[Result], as_json: bool) -> None:
     from spikedepth.evaluation.results import comparison_rows
 
     if as_json:

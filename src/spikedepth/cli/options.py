@@ -151,7 +151,7 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2])
 
 
-def lens(context: typer.Context) -> "Lens":
+def lens(context: typer.Context) -> Lens:
     """The camera options of the verb that is running."""
     from spikedepth.formats.calibration import Lens
 
@@ -168,7 +168,7 @@ def lens(context: typer.Context) -> "Lens":
     )
 
 
-def sensors(context: typer.Context) -> "Sensors":
+def sensors(context: typer.Context) -> Sensors:
     """The options for measured depth of the verb that is running."""
     from spikedepth.readers.sensors import Sensors
 
@@ -189,7 +189,7 @@ def recording_options(context: typer.Context) -> dict[str, Any]:
     return named | {"size": parse_size(given["size"]), "rate_hz": given["rate"]}
 
 
-def claim(context: typer.Context, target: Path, inputs: Iterable[Path | None], is_folder: bool = False) -> "Claim":
+def claim(context: typer.Context, target: Path, inputs: Iterable[Path | None], is_folder: bool = False) -> Claim:
     """The running verb's claim on what it will write. Any file that an argument names counts among its inputs."""
     from spikedepth.ownership import Claim
 

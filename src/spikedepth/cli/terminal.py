@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -13,7 +13,6 @@ from rich.text import Text
 
 from spikedepth.errors import for_command_line
 
-Item = TypeVar("Item")
 # Control characters, overrides of the text's direction, and the bytes of a name that is not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -57,7 +56,7 @@ def progress_bar() -> Progress:
     )
 
 
-def tracked(items: Iterable[Item], total: int | None, description: str) -> Iterable[Item]:
+def tracked[Item](items: Iterable[Item], total: int | None, description: str) -> Iterable[Item]:
     with progress_bar() as bar:
         task = bar.add_task(printable(description), total=total)
         for item in items:

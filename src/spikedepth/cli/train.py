@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from spikedepth.training.loop import Trainer
 
 
-def _print_result(trainer: "Trainer") -> None:
+def _print_result(trainer: Trainer) -> None:
     from spikedepth.training.sources import FUSED
 
     history = trainer.history

@@ -40,8 +40,8 @@ def vary_photograph(image: np.ndarray, rng: np.random.Generator, strength: float
     # Machine-vision cameras record light linearly and clip it, so the curve leans towards more contrast.
     curve = levels ** math.exp(strength * rng.normal(0.15, 0.3))
     some = image[::4, ::4].astype(np.intp)
-    gain = ((levels[some].mean() + 1e-3) / (curve[some].mean() + 1e-3)) ** rng.uniform(0.5, 1)
-    gain = gain * np.exp(strength * (rng.normal(0, 0.2) + rng.normal(0, 0.06, 3)))
+    exposure = ((levels[some].mean() + 1e-3) / (curve[some].mean() + 1e-3)) ** rng.uniform(0.5, 1)
+    gain = exposure * np.exp(strength * (rng.normal(0, 0.2) + rng.normal(0, 0.06, 3)))
     values: np.ndarray = cv2.LUT(image, (255 * curve[:, None, None] * gain + 0.5).astype(np.float32))
     values += rng.standard_normal((*image.shape[:2], 1), np.float32) * np.float32(6.4 * strength * rng.random() ** 2)
     return values.clip(0, 255).astype(np.uint8)

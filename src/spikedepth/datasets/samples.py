@@ -41,7 +41,7 @@ class Example:
     def view(self) -> PinholeView:
         return pinhole_view(self.camera, self.spikes if self.image is None else self.image)
 
-    def without_hidden_labels(self) -> "Example":
+    def without_hidden_labels(self) -> Example:
         """With holes wherever no depth is predicted: under the mask, in black borders and beyond the lens."""
         valid = self.view().valid
         if valid is None:
@@ -50,7 +50,7 @@ class Example:
         hidden = np.isnan(resize(np.where(valid, 0, np.nan), self.depth.shape))
         return replace(self, depth=np.where(hidden, np.nan, self.depth))
 
-    def as_pinhole(self) -> "Example":
+    def as_pinhole(self) -> Example:
         """What a network is shown: upright, undistorted and without borders, with the label of that view."""
         view = self.view()
         if view.is_identity:
@@ -71,7 +71,7 @@ class Sample:
     has_image: bool = True
     has_spikes: bool = False
     has_events: bool = False
-    sequence: Sequence["Sample"] = field(default=(), repr=False, compare=False)
+    sequence: Sequence[Sample] = field(default=(), repr=False, compare=False)
     """The consecutive frames that this is one of, at `position`."""
     position: int = 0
     files: tuple[Path, ...] = ()

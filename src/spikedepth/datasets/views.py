@@ -26,7 +26,7 @@ class View:
     width: float = 1.0
 
     @classmethod
-    def largest(cls, frame: Size, shape: Size, zoom: float = 1.0, down: float = 0.5, across: float = 0.5) -> "View":
+    def largest(cls, frame: Size, shape: Size, zoom: float = 1.0, down: float = 0.5, across: float = 0.5) -> View:
         """The largest view with the aspect ratio of `shape`, narrowed by `zoom` and slid `down` and `across`."""
         scale = min(frame[0] / shape[0], frame[1] / shape[1]) / zoom
         height, width = min(1, shape[0] * scale / frame[0]), min(1, shape[1] * scale / frame[1])

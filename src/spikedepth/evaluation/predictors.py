@@ -32,7 +32,7 @@ class Prediction:
     """The one plane is inverse depth of unknown scale and shift instead."""
 
     @classmethod
-    def of(cls, result: DepthMap, view: View, shown: Example) -> "Prediction":
+    def of(cls, result: DepthMap, view: View, shown: Example) -> Prediction:
         planes = np.stack(list(result.planes().values()))
         holes = np.isnan(planes[0])
         if holes.any() and not holes.all():

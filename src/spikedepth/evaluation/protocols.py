@@ -38,7 +38,7 @@ class EvaluationProtocol:
         """How to read this benchmark's files, where the user says nothing else."""
         return DatasetOptions(lens or Lens(), depth_scale, self.depth_scale, self.lens, window, self.spike_t_scorer)
 
-    def capped(self, max_depth_m: float) -> "EvaluationProtocol":
+    def capped(self, max_depth_m: float) -> EvaluationProtocol:
         """The same protocol with another depth cap."""
         if not self.near_m < max_depth_m < math.inf:
             name = option("The depth cap", "--max-depth")
@@ -58,7 +58,7 @@ class _Crop(View):
     """The usual evaluation code truncates a crop's edges to whole pixels, where a view rounds them."""
 
     @classmethod
-    def between(cls, top: float, bottom: float, left: float, right: float) -> "_Crop":
+    def between(cls, top: float, bottom: float, left: float, right: float) -> _Crop:
         return cls(top, left, bottom - top, right - left)
 
     def pixels(self, size: tuple[int, ...]) -> tuple[slice, slice]:

@@ -179,7 +179,7 @@ class Bag:
             else:
                 with (rosbag1 if suffix == ".bag" else rosbag2).Reader(self.path) as reader:
                     yield _RosbagStorage(reader, suffix == ".bag")
-        except (SpikeDepthError, PermissionError):
+        except SpikeDepthError, PermissionError:
             raise
         except Exception as error:  # the parsers raise all kinds, some with no text
             cause = str(error).rstrip(".") or "a record is cut short or corrupt"

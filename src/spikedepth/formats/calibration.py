@@ -38,7 +38,7 @@ def _require_same_shape(subject: object, stated: Size, size: Size) -> None:
         )
 
 
-def _fitted(path: Path | str, stated: "Intrinsics", size: Size) -> Camera:
+def _fitted(path: Path | str, stated: Intrinsics, size: Size) -> Camera:
     """The camera for frames of `size`, if the file's figures can be theirs."""
     width, height = map(round, stated.sides or size[::-1])
     _require_same_shape(path, (height, width), size)
@@ -63,7 +63,7 @@ def _differ(first: Camera, second: Camera) -> bool:
     return max(focal, centre) > _SAME_WITHIN
 
 
-def camera_for(path: Path | str, calibration: "Calibration", size: Size, rectified: bool | None) -> Camera:
+def camera_for(path: Path | str, calibration: Calibration, size: Size, rectified: bool | None) -> Camera:
     """The raw or the rectified camera, for frames of `size`. `path` is what messages call the calibration."""
     raw = calibration.raw
     projection = calibration.rectified
@@ -85,7 +85,7 @@ def camera_for(path: Path | str, calibration: "Calibration", size: Size, rectifi
 
 
 def _fitting_cameras(
-    path: Path, calibrations: list["Calibration"], size: Size, rectified: bool | None
+    path: Path, calibrations: list[Calibration], size: Size, rectified: bool | None
 ) -> dict[str, Camera]:
     """The cameras that can be this input's, by name: those calibrated at its very size, or else those that scale."""
     exact = [c for c in calibrations if any(side and side.sides == size[::-1] for side in (c.raw, c.rectified))]
@@ -181,7 +181,7 @@ class Lens:
         return [file_and_camera(file)[0] for file in named if file]
 
     def camera(
-        self, size: Size, path: Path | None = None, sidecars: Sequence[Path] = (), usual: "Lens | None" = None
+        self, size: Size, path: Path | None = None, sidecars: Sequence[Path] = (), usual: Lens | None = None
     ) -> Camera:
         """An input's camera: as given, else by its sidecars, its EXIF or its data set's `usual` lens, else assumed.
 

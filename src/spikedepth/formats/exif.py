@@ -27,7 +27,7 @@ def _positive(tags: dict[int, Any], tag: Tag) -> float:
     """The tag's value, or 0 if it is missing or senseless."""
     try:
         value = float(tags.get(tag, 0))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return 0.0
     return value if 0 < value < math.inf else 0.0
 

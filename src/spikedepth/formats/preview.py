@@ -47,7 +47,7 @@ class ColourScale:
             raise SpikeDepthError(f"A colour range needs 0 < near < far, not {self.low:g} and {self.high:g}.")
 
     @classmethod
-    def around(cls, result: DepthMap) -> "ColourScale":
+    def around(cls, result: DepthMap) -> ColourScale:
         """Round limits with room on both sides of a run's first frame, since later frames keep them."""
         sample = resize_nearest(result.depth, (48, 64))
         solid = sample[sample < result.sky_m]

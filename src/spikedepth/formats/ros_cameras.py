@@ -32,7 +32,7 @@ class CameraInfo:
     """Top, left, height and width of the part of the sensor that is read, or zeros for all of it."""
 
     @classmethod
-    def of(cls, message: Message) -> "CameraInfo":
+    def of(cls, message: Message) -> CameraInfo:
         info = message.body
         names = "DKRP" if hasattr(info, "K") else "dkrp"  # ROS 1 or ROS 2
         d, k, r, p = (tuple(getattr(info, name).tolist()) for name in names)

@@ -35,7 +35,7 @@ def _row(stamped: Any, recorded_ns: int) -> list[float]:
     return [time_s, place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w]
 
 
-def _valid(numbers: "array[float]") -> np.ndarray:
+def _valid(numbers: array[float]) -> np.ndarray:
     """(N, 8) rows. Estimators that have lost track send NaN, or a quaternion of zeros."""
     rows = np.frombuffer(numbers).reshape(-1, 8)
     return rows[np.isfinite(rows).all(axis=1) & rows[:, 4:].any(axis=1)]

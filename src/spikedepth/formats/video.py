@@ -61,7 +61,7 @@ def _read_pages(path: Path) -> TimedPictures:
             time_s += (image.info.get("duration") or 1000 / PLAYBACK_FPS) / 1000
 
 
-def _oriented(picture: np.ndarray, frame: "VideoFrame") -> np.ndarray:
+def _oriented(picture: np.ndarray, frame: VideoFrame) -> np.ndarray:
     """Turned and mirrored by the frame's display matrix, which takes (x, y) to (a x + c y, b x + d y)."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
@@ -73,7 +73,7 @@ def _oriented(picture: np.ndarray, frame: "VideoFrame") -> np.ndarray:
     return np.ascontiguousarray(picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
 
 
-def _displayed(frame: "VideoFrame", pixel_aspect: float, levels: Levels) -> np.ndarray:
+def _displayed(frame: VideoFrame, pixel_aspect: float, levels: Levels) -> np.ndarray:
     width = max(1, round(frame.width * pixel_aspect))
     require_sides("The video", (frame.height, width))
     # Scientific cameras put 10 or 12 bits in 16. Broadcast formats, which are YUV, fill their range.
@@ -84,7 +84,7 @@ def _displayed(frame: "VideoFrame", pixel_aspect: float, levels: Levels) -> np.n
     return _oriented(as_rgb(frame.to_ndarray(width=width, height=frame.height, format=stored_format), levels), frame)
 
 
-def _video_stream(container: "InputContainer", subject: object) -> "VideoStream":
+def _video_stream(container: InputContainer, subject: object) -> VideoStream:
     if not container.streams.video:
         raise SpikeDepthError(f"{subject} holds no video stream.")
     stream = container.streams.video[0]
@@ -92,7 +92,7 @@ def _video_stream(container: "InputContainer", subject: object) -> "VideoStream"
     return stream
 
 
-def _decode(container: "InputContainer", subject: object) -> TimedPictures:
+def _decode(container: InputContainer, subject: object) -> TimedPictures:
     stream = _video_stream(container, subject)
     levels = Levels()
     rate = float(stream.average_rate or PLAYBACK_FPS)

@@ -146,8 +146,8 @@ def fuse(log_depth: np.ndarray, measurements: Sequence[Measurement]) -> Fused | 
         edges = local_range(log_depth + correction)
     # Where there are many edges, as in leaves, any pixel may be on the wrong side of one.
     clutter = _CLUTTER_ERROR * cv2.blur(np.minimum(edges, 1), (9, 9))
-    bias = min(measurement.bias for measurement in measurements)
-    bias = bias * (1 + _GAP_BIAS * cv2.blur(np.isinf(variances).astype(np.float32), (9, 9))) if bias else bias
+    least = min(measurement.bias for measurement in measurements)
+    bias = least * (1 + _GAP_BIAS * cv2.blur(np.isinf(variances).astype(np.float32), (9, 9))) if least else least
     error = np.sqrt(error * error + np.square(_EDGE_ERROR * edges) + clutter * clutter + bias * bias)
     tolerance = np.where(np.isfinite(variances), 2 * error + 3 * np.sqrt(variances), -1)
     return Fused(correction, error, [np.abs(own - correction) < tolerance for own in offered])

@@ -36,7 +36,7 @@ def load(name: str) -> np.ndarray | None:
     """An entry's bytes, mapped into memory, or None unless it is whole."""
     try:
         stored = np.memmap(_path(name), mode="c")
-    except (OSError, ValueError):  # absent or empty
+    except OSError, ValueError:  # absent or empty
         return None
     content = stored[:-_CHECKSUM_BYTES]
     if _checksum(content.data) != stored[-_CHECKSUM_BYTES:].tobytes():

@@ -30,7 +30,7 @@ class Checkpoint:
     input_peaks: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path, backbone: Path | None = None) -> "Checkpoint":
+    def read(cls, path: Path, backbone: Path | None = None) -> Checkpoint:
         backbone = backbone and backbone.absolute()
         if path.suffix in AUTHORS_SUFFIXES:
             extras.require("torch", f"Reading {path}")
@@ -54,7 +54,7 @@ class Checkpoint:
                 f"unexpected or of another shape, such as {wrong[0]}."
             )
 
-    def network(self) -> "DepthNetwork":
+    def network(self) -> DepthNetwork:
         """A new PyTorch network with these weights, ready for inference."""
         import torch
 

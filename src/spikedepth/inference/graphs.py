@@ -52,7 +52,7 @@ class Graph:
     """All that a checkpoint must hold."""
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Graph":
+    def from_bytes(cls, content: bytes) -> Graph:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             stages = {stage: (archive.read(f"{stage}.xml"), archive.read(f"{stage}.bin")) for stage in STAGES}
             return cls(stages, **json.loads(archive.read(_MANIFEST)))

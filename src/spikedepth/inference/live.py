@@ -59,7 +59,7 @@ def _played(frames: Iterable[Frame], ready: threading.Event, abandoned: threadin
             origin = time.monotonic() - frame.time_s
 
 
-def newest_frames(frames: Iterable[Frame], stored: bool) -> Generator[tuple[Frame, int], None, None]:
+def newest_frames(frames: Iterable[Frame], stored: bool) -> Generator[tuple[Frame, int]]:
     """The newest frame whenever one is asked for, and how many were skipped before it.
 
     `stored` frames are all there already, so they are played at the rate at which they were recorded.

@@ -49,7 +49,8 @@ def _chosen_device(device: str) -> str:
     return "cpu"
 
 
-def load_network(model: str | Path = DEFAULT_MODEL, backbone: str | Path | None = None) -> "DepthNetwork":
+# Quoted, or inspect.signature would look for a name that is imported only with PyTorch.
+def load_network(model: str | Path = DEFAULT_MODEL, backbone: str | Path | None = None) -> "DepthNetwork":  # noqa: UP037
     """A model as a torch.nn.Module on the CPU, in evaluation mode. The arguments are those of `load_model`."""
     extras.require("torch", "load_network")
     from spikedepth.networks import checkpoints
@@ -57,7 +58,7 @@ def load_network(model: str | Path = DEFAULT_MODEL, backbone: str | Path | None 
     return checkpoints.load_network(model, backbone)
 
 
-def inference_network(path: Path, backbone: Path | None = None) -> "DepthNetwork":
+def inference_network(path: Path, backbone: Path | None = None) -> DepthNetwork:
     """A checkpoint's network with LoRA folded in."""
     extras.require("torch", "A PyTorch network")
     return Checkpoint.read(path, backbone).network()

@@ -85,7 +85,7 @@ class Model:
         """A new estimator, which has seen no frame."""
         return Estimator(self.settings, self.engine, self.reconstruction)
 
-    def remembering(self) -> "Model":
+    def remembering(self) -> Model:
         """For a recurrent model, a copy whose calls each go on from the last; it is for one thread. Else this one."""
         if not self.settings.recurrent:
             return self

@@ -4,10 +4,6 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _STALLED_S = 0.5
 _this_thread = threading.local()
@@ -29,13 +25,13 @@ def wait_for_reader(reader: threading.Thread) -> None:
         reader.join(_STALLED_S)
 
 
-def in_order(
+def in_order[Item, Result](
     work: Callable[[list[Item]], Sequence[Result]],
     items: Iterable[Item],
     workers: int,
     batch: int = 1,
     ahead: Callable[[Item], int] | None = None,
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Apply `work` to batches of `items` on a pool of threads, reading only a little ahead.
 
     A thread of its own reads the items, so a result never waits for input that has yet to arrive, as it would

@@ -68,7 +68,7 @@ def output_names(paths: Sequence[Path]) -> list[str]:
     suffixes = [twins[path.parent, path.stem.casefold()] > 1 for path in paths]
     parents = [0] * len(paths)
     for _ in range(max((len(path.parts) for path in paths), default=1)):
-        names = list(map(_name, paths, parents, suffixes))
+        names = list(map(_name, paths, parents, suffixes, strict=True))
         uses = Counter(name.casefold() for name in names)
         if len(uses) == len(names):
             return names

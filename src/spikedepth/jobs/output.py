@@ -24,7 +24,7 @@ def _read_record(path: Path) -> dict[str, Any] | None:
     """None if there is no such file or it is another program's."""
     try:
         record = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return record if isinstance(record, dict) and "spikedepth" in record else None
 

@@ -41,14 +41,14 @@ class Batch:
     picture: Tensor | None = None  # (B, 1, H, W) the clean picture behind simulated spikes; NaN for recorded ones
     label_unit: Tensor | None = None  # (B,) metres in one unit of `depth`, for networks that resize their input
 
-    def mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> Batch:
         tensors: dict[str, Any] = {name: change(v) for name, v in vars(self).items() if isinstance(v, Tensor)}
         return replace(self, **tensors)
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         return self.mapped(lambda tensor: tensor.to(device, non_blocking=True))
 
-    def pin_memory(self) -> "Batch":
+    def pin_memory(self) -> Batch:
         """PyTorch's data loader calls this."""
         return self.mapped(Tensor.pin_memory)
 

@@ -60,7 +60,7 @@ class ModelSettings(BaseModel):
             raise ValueError("near_m must be less than far_m")
         return self
 
-    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+    def build(self, backbone: Path | None = None) -> DepthNetwork:
         """An untrained network, whose `loss` is the objective. `backbone` is as for `backbone_file`."""
         raise NotImplementedError
 
@@ -184,7 +184,7 @@ class DinoForestSettings(PictureSettings):
     def backbone_file(self, folder: Path | None = None) -> Path:
         return pretrained.checked_weights(self.backbone, self.backbone_sha256, folder)
 
-    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+    def build(self, backbone: Path | None = None) -> DepthNetwork:
         from spikedepth.networks.base import DinoForestNetwork
 
         return DinoForestNetwork(self, self.backbone_file(backbone))
@@ -198,7 +198,7 @@ class TinySettings(PictureSettings):
     image_cells: Extent = 192
     upsampler_width: OptionalWidth = 8
 
-    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+    def build(self, backbone: Path | None = None) -> DepthNetwork:
         from spikedepth.networks.tiny import TinyNetwork
 
         return TinyNetwork(self)
@@ -241,7 +241,7 @@ class ForestSettings(ModelSettings):
     def cells(self, spikes: bool) -> int:
         return self.image_cells
 
-    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+    def build(self, backbone: Path | None = None) -> DepthNetwork:
         from spikedepth.networks.nrf import ForestNetwork
 
         return ForestNetwork(self)
@@ -287,7 +287,7 @@ class SpikeTSettings(FullFrameSettings):
             raise ValueError("slices must divide window and width, and width must be a multiple of 6")
         return self
 
-    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+    def build(self, backbone: Path | None = None) -> DepthNetwork:
         from spikedepth.networks.spike_t import SpikeTNetwork
 
         return SpikeTNetwork(self)
@@ -297,7 +297,7 @@ class UNetSettings(FullFrameSettings):
     architecture: Literal["unet", "e2depth"] = "unet"
     width: Width = 32
 
-    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+    def build(self, backbone: Path | None = None) -> DepthNetwork:
         from spikedepth.networks.unet import UNet
 
         return UNet(self)
@@ -318,7 +318,7 @@ class RamNetSettings(FullFrameSettings):
     architecture: Literal["ramnet", "ramnet-image", "ramnet-events"] = "ramnet"
     width: Width = 32
 
-    def build(self, backbone: Path | None = None) -> "DepthNetwork":
+    def build(self, backbone: Path | None = None) -> DepthNetwork:
         from spikedepth.networks.ramnet import RamNet
 
         return RamNet(self)

@@ -64,7 +64,7 @@ class SwinBlock(nn.Module):
 
     def _attention(self, tokens: Tensor) -> Tensor:
         size = tuple(int(side) for side in tokens.shape[1:4])
-        window = tuple(map(min, size, WINDOW))
+        window = tuple(map(min, size, WINDOW, strict=True))
         shift = tuple(part // 2 * (self.shifted and side > part) for side, part in zip(size, WINDOW, strict=True))
         grid = tuple(side + -side % part for side, part in zip(size, window, strict=True))
         tokens = F.pad(tokens, [0, 0, 0, grid[2] - size[2], 0, grid[1] - size[1], 0, grid[0] - size[0]])

@@ -4,14 +4,11 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 from spikedepth.errors import SpikeDepthError, option
 from spikedepth.frames import Frame
 from spikedepth.geometry.view_history import with_views
 from spikedepth.poses import Trajectory
-
-Item = TypeVar("Item")
 
 _ANOTHER_CLOCK_S = 3600.0  # a sensor that starts this long after the camera is not worth waiting for
 
@@ -31,7 +28,7 @@ def clocks_apart(name: str, start_s: float, frames_s: str) -> SpikeDepthError:
     )
 
 
-def _overlapping(
+def _overlapping[Item](
     pairs: Iterable[tuple[Frame, Item | None]], name: str, start_s: float, end_s: float = math.inf
 ) -> Iterator[tuple[Frame, Item | None]]:
     """`pairs`, with an error as soon as it is clear that no frame has a partner."""
@@ -47,7 +44,7 @@ def _overlapping(
         raise clocks_apart(name, start_s, f"{first_s:.3f} to {frame.time_s:.3f} s")
 
 
-def paired_by_time(
+def paired_by_time[Item](
     frames: Iterable[Frame], timed: Iterable[tuple[float, Item]], largest_gap_s: float, name: str
 ) -> Iterator[tuple[Frame, Item | None]]:
     """Each frame with the nearest of `timed`, or None if none is within `largest_gap_s`.

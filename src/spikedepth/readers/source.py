@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from spikedepth.camera import Camera
 from spikedepth.errors import SpikeDepthError, option
@@ -13,8 +13,6 @@ from spikedepth.formats.calibration import Lens
 from spikedepth.frames import Frame
 from spikedepth.readers.sensors import Sensors
 from spikedepth.spikes.packing import WINDOW
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Selection:
     camera: Camera | None = None
     """The caller's own, which will replace the frames'. A reader that supplies sensors must use it at once."""
 
-    def of(self, frames: Iterable[Item]) -> Iterator[Item]:
+    def of[Item](self, frames: Iterable[Item]) -> Iterator[Item]:
         """Those chosen, of a run whose length is not known."""
         if self.start < 0 or (self.stop or 0) < 0:
             names = option("start and stop", "--start and --stop")

@@ -7,12 +7,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 Vector = tuple[float, float, float]
-Choice = TypeVar("Choice")
 SIDES = (-1, 1)
 
 BOX, BALL, TUBE = range(3)
@@ -99,7 +98,7 @@ class Builder:
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
 
-    def one_of(self, choices: Sequence[Choice]) -> Choice:
+    def one_of[Choice](self, choices: Sequence[Choice]) -> Choice:
         return choices[int(self.rng.integers(len(choices)))]
 
     def place(self, x: float, y: float, z: float, yaw: float = 0, scale: float = 1, speed: float = 0) -> None:

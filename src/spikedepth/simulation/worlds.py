@@ -30,7 +30,7 @@ class World:
     def indoors(self) -> bool:
         return self.kind in _INDOORS
 
-    def at_speed(self, speed: float) -> "World":
+    def at_speed(self, speed: float) -> World:
         """With the camera at `speed` metres a second. Traffic on its side keeps pace, or the two would collide."""
         solids = self.solids.copy()
         velocity = solids["velocity"]

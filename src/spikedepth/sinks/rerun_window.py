@@ -34,7 +34,7 @@ def offline_environment() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Window:
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     port: int
 
     @property

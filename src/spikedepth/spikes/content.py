@@ -52,7 +52,7 @@ def _plainly_holds_picture(window: PackedFrames, frames: int) -> bool:
     if sampled[0].size < FEWEST_PIXELS:
         return False
     counts = sampled.sum(0, dtype=np.uint8 if frames <= _SAMPLED_FRAMES else np.uint32)
-    if np.count_nonzero(counts) < counts.size / 2 or counts.mean() > 0.9 * 8 * len(sampled):
+    if np.count_nonzero(counts) < counts.size / 2 or float(counts.mean()) > 0.9 * 8 * len(sampled):
         return False
     return agreement(counts) > SIGNIFICANT
 

@@ -23,14 +23,14 @@ class PackedFrames:
     def __len__(self) -> int:
         return len(self.bits)
 
-    def __getitem__(self, frames: slice) -> "PackedFrames":
+    def __getitem__(self, frames: slice) -> PackedFrames:
         return PackedFrames(self.bits[frames], self.width)
 
     @property
     def size(self) -> Size:
         return self.bits.shape[1], self.width
 
-    def middle(self, frames: int) -> "PackedFrames":
+    def middle(self, frames: int) -> PackedFrames:
         """The central `frames` frames, or all of them if there are fewer."""
         start = max(0, len(self) - frames) // 2
         return self[start : start + frames]

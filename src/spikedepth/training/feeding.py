@@ -1,6 +1,7 @@
 """Bringing each step its batch: prepared by worker processes, used again if the recipe says so, and blended."""
 
 import os
+import sys
 from collections.abc import Iterator
 
 import cv2
@@ -19,14 +20,21 @@ def _start_worker(index: int) -> None:
     cv2.setNumThreads(0)  # there is a worker to a core already
 
 
+def _worker_count(device: torch.device) -> int:
+    """Training on the CPU needs every core itself."""
+    return min(_MOST_WORKERS, os.process_cpu_count() or 1) if device.type == "cuda" else 0
+
+
 def _fresh(batches: Batches, first: int, device: torch.device) -> Iterator[Batch]:
-    on_gpu = device.type == "cuda"
+    workers = _worker_count(device)
     loader = torch.utils.data.DataLoader(
         batches,
         batch_size=None,
         sampler=range(first, len(batches)),
-        num_workers=min(_MOST_WORKERS, os.cpu_count() or 1) * on_gpu,
-        pin_memory=on_gpu,
+        num_workers=workers,
+        # Under Python's default, a fork server, each worker would load the teacher again.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+        pin_memory=device.type == "cuda",
         worker_init_fn=_start_worker,
         generator=torch.Generator(),
     )
