@@ -7,6 +7,8 @@ BIN := .venv/bin
 TRAIN := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=4000000000 \
 	ONEDNN_PRIMITIVE_CACHE_CAPACITY=20000 LRU_CACHE_CAPACITY=20000 \
 	$(BIN)/spikedepth train $(NYU)/train --protocol nyu
+ON_CPU := CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1
+IN_PARALLEL := -q --numprocesses logical --maxprocesses 4 --dist loadfile
 NEW_PARTS := --set focal_input=true --set scale_uncertainty=true
 TEACHER := Intel/zoedepth-nyu-kitti
 INDOORS = --extra runs/rooms --teacher runs/base --unlabelled $(PHOTOS)/interiors
@@ -20,13 +22,13 @@ test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q
+	$(ON_CPU) $(BIN)/pytest $(IN_PARALLEL)
 
 test-gpu: .venv/installed
 	$(BIN)/pytest -q tests/test_gpu.py
 
 test-lowest: .venv-lowest/installed
-	CUDA_VISIBLE_DEVICES= .venv-lowest/bin/pytest -q
+	$(ON_CPU) .venv-lowest/bin/pytest $(IN_PARALLEL)
 
 graphs: .venv/installed
 	$(BIN)/python scripts/make_graphs.py

@@ -63,7 +63,7 @@ def _remove_least_used() -> None:
             entry.unlink()
 
 
-def store(name: str, content: bytes | memoryview) -> bool:
+def store(name: str, content: bytes) -> bool:
     """Whether the entry could be written. If not, the user is warned."""
     try:
         with atomic_path(_path(name)) as partial, partial.open("wb") as file:

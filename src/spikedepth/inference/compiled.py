@@ -62,8 +62,8 @@ class Compiled:
         self._idle_requests = queue.SimpleQueue[Any]()
         self._has_run = False
 
-    def exported(self) -> memoryview:
-        return self._model.export_model().getbuffer()
+    def exported(self) -> bytes:
+        return self._model.export_model().getvalue()
 
     def __call__(self, arrays: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """The outputs, from the inputs by name. Those that the model does not take are ignored."""

@@ -42,7 +42,7 @@ class RunState:
         stored = io.BytesIO()
         torch.save(state, stored)  # PyTorch's own writer would hide a full disk's error
         with atomic_path(self._path) as partial:
-            partial.write_bytes(stored.getbuffer())
+            partial.write_bytes(stored.getvalue())
 
     def restore(self) -> dict[str, Any] | None:
         """Load an earlier run of this job and return its progress, or None if there was none."""
