@@ -12,7 +12,7 @@ from tables import CONSTANT, draw_curve, mean_and_spread, write_table
 PERCENTS = (100, 50, 25, 10)
 RADII = {"bilateral": 1, "no bilateral": 0}
 BANDS = ("0-1 m", "1-2 m", "2-3 m", "3-5 m", "5-10 m")
-REDUCED = ("steps=700", "channels=32", "tree_height=3", "validations=1")
+REDUCED = ("steps=700", "channels=32", "tree_height=3", "image_cells=192", "image_area=1", "validations=1")
 
 
 def main(

@@ -140,6 +140,16 @@ def test_zoomed_views_keep_true_metres(tmp_path):
     assert max(depths) > 1.3 * min(depths)
 
 
+def test_a_forest_trained_on_smaller_pictures_learns_the_metres_of_its_full_size(pairs):
+    for label in (pairs / "depth").iterdir():
+        np.save(label, np.full((48, 64), 3.0))
+    source = Source("training", open_samples(pairs, DatasetOptions(), "train"), 1)
+    for area, width, metres in ((1, 128, 3), (0.25, 64, 6)):
+        recipe = adjusted(recipe_named("nrf"), ["image_cells=192", f"image_area={area}", "zoom=1"])
+        batch = Batches(recipe, [source], 1)[0]
+        assert batch.inputs.shape[3] == width and batch.depth.numpy() == pytest.approx(metres)
+
+
 def test_loss_fixes_scale_and_survives_an_empty_label():
     residual = torch.full((2, 1, 9, 9), 0.5, requires_grad=True)
     valid = torch.tensor([True, False]).view(2, 1, 1, 1).expand(2, 1, 9, 9)

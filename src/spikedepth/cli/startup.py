@@ -8,10 +8,16 @@ from importlib import import_module
 _BLAS = "scipy.linalg.cython_blas"
 
 
+def _freeze() -> None:
+    # PyTorch's optimisers import Triton, which reports pages of leaks unless its objects are collected.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def spare_the_garbage_collector() -> None:
     """Imports make many objects that live for ever. Searching them, at start-up and again at exit, frees nothing."""
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_freeze)
 
 
 def import_numba_without_scipy() -> None:

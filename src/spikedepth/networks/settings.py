@@ -220,7 +220,7 @@ class ForestSettings(ModelSettings):
     """Whether nodes grow narrower and shallower towards the leaves."""
     channels: Width = 64
     """Of the widest nodes."""
-    image_cells: Extent = 192
+    image_cells: Extent = 252
     bilateral_radius: int = Field(default=1, ge=0, le=8)
     bilateral_colour_sigma: PositiveFloat = 0.15
 

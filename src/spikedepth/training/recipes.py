@@ -86,7 +86,7 @@ _SHIPPED: dict[str, Any] = {"validation_share": 0.08, "store_half": True}
 _ANY_CAMERA = _SHIPPED | {"vary_shape": True, "zoom": 3.4, "best_by": "step", "extra_share": 0.36}
 _TINY = _ANY_CAMERA | {"batch_size": 8, "backbone_rate": 0.5, "spike_share": 0.6, "validations": 1}
 _REFINE = _ANY_CAMERA | {"seed": 1, "spike_share": 0.6, "validations": 1}
-_FOREST = _SHIPPED | {"batch_size": 8, "tone": 0.9, "zoom": 1.6, "best_by": "step"}
+_FOREST = _SHIPPED | {"batch_size": 8, "tone": 0.9, "zoom": 1.6, "image_area": 0.76, "best_by": "step"}
 _MIXED_FOREST = _FOREST | {"weight_decay": 0.1, "extra_share": 0.25, "unlabelled_share": 0.2}
 
 RECIPES: dict[str, tuple[str, dict[str, Any]]] = {

@@ -1,5 +1,7 @@
 """Examples for the networks that resize their input: a random zoomed view, as a photograph or as spikes."""
 
+import math
+
 import numpy as np
 
 from spikedepth.camera import Size
@@ -44,7 +46,9 @@ def resized_view(
     depth = example.depth[view.pixels(example.depth.shape)]
     camera = view.camera(example.camera, size)
     label = resize_label(depth, settings.output_size(size))[None]
-    unit = np.array(camera.zoom if settings.uses_focal else zoom, np.float32)
+    # A network that ignores the lens judges by size in pixels, so a smaller input than prediction's is a wider view.
+    magnification = zoom * math.sqrt(math.prod(size) / settings.cells(spikes)) / settings.cell
+    unit = np.array(camera.zoom if settings.uses_focal else magnification, np.float32)
     arrays = {
         "depth": np.where(label >= FAR_M, np.inf, label / unit),
         "label_unit": unit,
