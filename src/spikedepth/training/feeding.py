@@ -1,6 +1,5 @@
 """Bringing each step its batch: prepared by worker processes, used again if the recipe says so, and blended."""
 
-import os
 import sys
 from collections.abc import Iterator
 
@@ -8,6 +7,7 @@ import cv2
 import numpy as np
 import torch
 
+from spikedepth.inference.compiled import usable_cores
 from spikedepth.networks.network import Batch
 from spikedepth.training.batches import Batches
 from spikedepth.training.blends import Blends
@@ -22,7 +22,7 @@ def _start_worker(index: int) -> None:
 
 def _worker_count(device: torch.device) -> int:
     """Training on the CPU needs every core itself."""
-    return min(_MOST_WORKERS, os.process_cpu_count() or 1) if device.type == "cuda" else 0
+    return min(_MOST_WORKERS, usable_cores()) if device.type == "cuda" else 0
 
 
 def _fresh(batches: Batches, first: int, device: torch.device) -> Iterator[Batch]:
